@@ -1,0 +1,1 @@
+"""A sandboxed, auditable coding agent for open models."""

@@ -1,0 +1,21 @@
+"""Errors whose message is meant for a person: it names the cause and what to do next."""
+
+
+class AbhedError(Exception):
+    """Something that the user can put right. Shown without a traceback."""
+
+
+class SettingsError(AbhedError):
+    """A setting, flag or variable is wrong or missing."""
+
+
+class LogError(AbhedError):
+    """A session's log is missing, damaged or in use."""
+
+
+class SandboxError(AbhedError):
+    """The sandbox could not start, or has died."""
+
+
+class ToolError(AbhedError):
+    """A call cannot be carried out. The model reads the message, and the run goes on."""

@@ -1,0 +1,1 @@
+"""What can be configured, and how the layers of settings combine."""

@@ -1,0 +1,1 @@
+"""What is stored: event logs and artifacts."""

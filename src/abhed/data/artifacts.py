@@ -1,0 +1,36 @@
+"""Content that is too large for the log, kept by digest."""
+
+import re
+from hashlib import sha256
+from pathlib import Path
+from typing import Protocol
+
+from abhed.core.home import write_private
+
+
+class Artifacts(Protocol):
+    """One tenant's artifacts."""
+
+    async def put(self, content: bytes) -> str:
+        """Store the content, and return its key."""
+
+    async def get(self, key: str) -> bytes | None: ...
+
+
+class FolderArtifacts:
+    def __init__(self, state: Path, tenant: str = "local") -> None:
+        self._folder = state / tenant / "artifacts"
+
+    async def put(self, content: bytes) -> str:
+        key = sha256(content).hexdigest()[:32]
+        if not self._path(key).exists():
+            write_private(self._path(key), content)
+        return key
+
+    async def get(self, key: str) -> bytes | None:
+        if re.fullmatch("[0-9a-f]{32}", key) and self._path(key).exists():
+            return self._path(key).read_bytes()
+        return None
+
+    def _path(self, key: str) -> Path:
+        return self._folder / key[:2] / key

@@ -1,0 +1,81 @@
+"""The SQLite file that holds one root session and its subagents."""
+
+import sqlite3
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import msgspec
+
+from abhed.core.errors import LogError
+from abhed.core.inbox import Letter
+from abhed.data.chain import Row
+
+SCHEMA_VERSION = 1
+_SCHEMA = f"""
+PRAGMA synchronous = OFF;
+PRAGMA journal_mode = WAL;
+BEGIN IMMEDIATE;
+CREATE TABLE events (
+    session TEXT NOT NULL, seq INTEGER NOT NULL, envelope TEXT NOT NULL, payload TEXT,
+    digest BLOB NOT NULL, link BLOB NOT NULL, seal BLOB NOT NULL, PRIMARY KEY (session, seq)
+);
+CREATE TRIGGER no_delete BEFORE DELETE ON events
+BEGIN SELECT RAISE(ABORT, 'the log is append-only'); END;
+CREATE TRIGGER no_update BEFORE UPDATE OF session, seq, envelope, digest, link, seal ON events
+BEGIN SELECT RAISE(ABORT, 'the log is append-only'); END;
+CREATE TRIGGER only_erase BEFORE UPDATE OF payload ON events WHEN NEW.payload IS NOT NULL
+BEGIN SELECT RAISE(ABORT, 'the log is append-only'); END;
+CREATE TABLE inbox (
+    id INTEGER PRIMARY KEY AUTOINCREMENT, session TEXT NOT NULL, actor TEXT NOT NULL,
+    letter BLOB NOT NULL
+);
+PRAGMA user_version = {SCHEMA_VERSION};
+COMMIT;
+"""
+_COLUMNS = ", ".join(["seq", *(f"CAST({name} AS BLOB)" for name in Row._fields[1:])])
+
+
+@contextmanager
+def explained(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except (sqlite3.Error, OSError) as error:
+        raise LogError(f"Cannot use the log {path}: {error}.") from error
+
+
+def connect(path: Path, *, create: bool = False) -> sqlite3.Connection:
+    if create:
+        path.touch(0o600)
+    database = sqlite3.connect(f"{path.as_uri()}?mode=rw", timeout=30, uri=True)
+    (version,) = database.execute("PRAGMA user_version").fetchone()
+    if version == 0 and create:
+        database.executescript(_SCHEMA)
+    elif version != SCHEMA_VERSION:
+        database.close()
+        cause = "a newer Abhed wrote it" if version else "it is empty"
+        raise LogError(f"Cannot read the log {path}: {cause}.")
+    return database
+
+
+def rows(
+    database: sqlite3.Connection, session: str, after: int = 0, order: str = "ASC"
+) -> Iterator[Row]:
+    query = f"SELECT {_COLUMNS} FROM events WHERE session = ? AND seq > ? ORDER BY seq {order}"
+    return map(Row._make, database.execute(query, (session, after)))
+
+
+def insert(database: sqlite3.Connection, session: str, row: Row) -> None:
+    database.execute(
+        "INSERT INTO events VALUES (?, ?, CAST(? AS TEXT), CAST(? AS TEXT), ?, ?, ?)",
+        (session, *row),
+    )
+
+
+def post(database: sqlite3.Connection, session: str, letter: Letter, actor: str) -> None:
+    database.execute("PRAGMA synchronous = FULL")
+    with database:
+        database.execute(
+            "INSERT INTO inbox (session, actor, letter) VALUES (?, ?, ?)",
+            (session, actor, msgspec.json.encode(letter)),
+        )

@@ -1,0 +1,166 @@
+"""The embedded event store: a SQLite file for each root session, and nothing shared to lock.
+
+keys/chain             seals every log of this user
+TENANT/logs/ID.sqlite
+TENANT/heads/ID        the signed head; whoever holds its lock drives the session
+TENANT/index.json      a cache for listing, which can be deleted at any time
+"""
+
+import fcntl
+import os
+import re
+import sqlite3
+from collections.abc import Iterator
+from contextlib import ExitStack, closing, contextmanager, suppress
+from itertools import islice
+from pathlib import Path
+
+import msgspec
+
+from abhed.core.entry import Entry
+from abhed.core.errors import LogError
+from abhed.core.events import Prompt, Started, Stopped
+from abhed.core.home import private_folder, write_private
+from abhed.core.inbox import Letter
+from abhed.core.text import one_line
+from abhed.data import sqlite_file
+from abhed.data.chain import Chain
+from abhed.data.log import E, Summary, root_of
+from abhed.data.sqlite_log import SqliteLog
+
+_ID = r"[\w-]{1,64}(\.[\w-]{1,64}){0,8}"
+_Index = dict[str, tuple[int, Summary]]
+
+
+class SqliteStore:
+    def __init__(self, state: Path, tenant: str = "local") -> None:
+        self._tenant, self._key_file = tenant, state / "keys" / "chain"
+        self._logs, self._heads = state / tenant / "logs", state / tenant / "heads"
+        self._index = state / tenant / "index.json"
+
+    async def drive(self, session: str) -> tuple[SqliteLog, list[Entry]]:
+        path = self._path(session)
+        with sqlite_file.explained(path), ExitStack() as held:
+            private_folder(self._logs)
+            if not self._key_file.exists():
+                write_private(self._key_file, os.urandom(32), replace=False)
+            head = os.open(private_folder(self._heads) / session, os.O_RDWR | os.O_CREAT, 0o600)
+            held.callback(os.close, head)
+            try:
+                fcntl.flock(head, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            except BlockingIOError:
+                raise LogError(f"Another process is running session {session}.") from None
+            database = held.enter_context(closing(sqlite_file.connect(path, create=True)))
+            chain = self._chain(session)
+            entries = list(chain.follow(sqlite_file.rows(database, session), os.read(head, 200)))
+            if not entries:
+                os.pwrite(head, chain.head(), 0)
+                os.fsync(head)
+            epoch = entries[-1].envelope.epoch + 1 if entries else 1
+            return SqliteLog(path, database, head, chain, epoch, held.pop_all()), entries
+
+    async def read(self, session: str, after: int = 0) -> list[Entry]:
+        with self._opened(session) as database:
+            return [row.entry() for row in sqlite_file.rows(database, session, after)]
+
+    async def latest(self, session: str, kind: type[E]) -> E | None:
+        with self._opened(session) as database:
+            events = (
+                row.entry().event for row in sqlite_file.rows(database, session, order="DESC")
+            )
+            return next((event for event in events if isinstance(event, kind)), None)
+
+    async def verify(self, session: str) -> int:
+        # The head is read first, so that a live session's head is never ahead of its rows.
+        head = b""
+        with suppress(FileNotFoundError):
+            head = (self._heads / session).read_bytes()
+        with self._opened(session) as database:
+            entries = self._chain(session).follow(sqlite_file.rows(database, session), head)
+            return sum(1 for _ in entries)
+
+    async def post(self, session: str, letter: Letter, actor: str) -> None:
+        with self._opened(session) as database:
+            sqlite_file.post(database, session, letter, actor)
+
+    async def find(self, prefix: str) -> str:
+        root, dot, suffix = prefix.partition(".")
+        if self._path(prefix).exists():
+            roots = [root]
+        else:
+            roots = [path.stem for path in self._logs.glob(f"{root}*.sqlite")]
+        if len(roots) > 1:
+            raise LogError(f"{len(roots)} sessions start with {root}. Give more of the id.")
+        if not roots and (self._heads / root).exists():
+            raise LogError(f"Event 1 of {root} is missing: its whole log file is gone.")
+        if not roots or (dot and not (self._heads / f"{roots[0]}.{suffix}").exists()):
+            raise LogError(f"There is no session {prefix}. `abhed sessions` lists them.")
+        return roots[0] + dot + suffix
+
+    async def children(self, session: str) -> list[str]:
+        return sorted(path.name for path in self._heads.glob(f"{session}.*"))
+
+    async def recent(self, limit: int, folder: str | None = None) -> list[Summary]:
+        index: _Index = {}
+        with suppress(OSError, ValueError):
+            index = msgspec.json.decode(self._index.read_bytes(), type=_Index)
+        known = dict(index)
+        summaries = (each for each in self._summaries(index) if folder in (None, each.folder))
+        found = list(islice(summaries, limit))
+        if index != known:
+            with suppress(OSError):
+                write_private(self._index, msgspec.json.encode(index))
+        return found
+
+    def _summaries(self, index: _Index) -> Iterator[Summary]:
+        """Latest first, refreshing `index` only as far as the caller reads."""
+        if not self._heads.exists():
+            return
+        with os.scandir(self._heads) as heads:
+            stamps = [
+                (head.stat().st_mtime_ns, head.name) for head in heads if "." not in head.name
+            ]
+        for stamp, session in sorted(stamps, reverse=True):
+            cached = index.get(session)
+            # A log that is unreadable or still empty must not hide the others.
+            with suppress(LogError):
+                if not cached or cached[0] != stamp or cached[1].reason is None:
+                    index[session] = stamp, self._summarise(session)
+                yield index[session][1]
+
+    def _summarise(self, session: str) -> Summary:
+        with self._opened(session) as database:
+            (count,) = database.execute(
+                "SELECT coalesce(max(seq), 0) FROM events WHERE session = ?", (session,)
+            ).fetchone()
+            first = [row.entry().event for row in islice(sqlite_file.rows(database, session), 20)]
+            ending = [row.entry() for row in sqlite_file.rows(database, session, count - 1)]
+        setup = next((event.setup for event in first if isinstance(event, Started)), None)
+        if setup is None:
+            raise LogError(f"Session {session} never started.")
+        title = next((event.text for event in first if isinstance(event, Prompt)), "")
+        last = ending[-1]
+        reason = last.event.reason if isinstance(last.event, Stopped) else None
+        return Summary(
+            session,
+            setup.folder,
+            setup.model,
+            one_line(title, 80),
+            last.envelope.time,
+            count,
+            reason,
+        )
+
+    def _chain(self, session: str) -> Chain:
+        return Chain(self._key_file.read_bytes(), self._tenant, session)
+
+    def _path(self, session: str) -> Path:
+        if not re.fullmatch(_ID, session, re.ASCII):
+            raise LogError(f"{session!r} is not a session id. `abhed sessions` lists them.")
+        return self._logs / f"{root_of(session)}.sqlite"
+
+    @contextmanager
+    def _opened(self, session: str) -> Iterator[sqlite3.Connection]:
+        path = self._path(session)
+        with sqlite_file.explained(path), closing(sqlite_file.connect(path)) as database:
+            yield database
