@@ -1,0 +1,1 @@
+"""The program inside the sandbox. It imports only the standard library and itself."""

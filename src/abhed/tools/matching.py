@@ -1,0 +1,188 @@
+"""Finds the text that an edit means, and replaces that and nothing else."""
+
+import re
+from difflib import SequenceMatcher, get_close_matches
+from itertools import pairwise
+
+from abhed.core.errors import ToolError
+
+# Each maps to one character, so that positions carry over to the real text.
+_PLAIN = str.maketrans(
+    dict.fromkeys("‘’‚‛′", "'")
+    | dict.fromkeys("“”„‟″", '"')
+    | dict.fromkeys("‐‑‒–—−", "-")
+    | dict.fromkeys("\u00a0\u2002\u2003\u2007\u2009\u202f\u3000", " ")
+    | dict.fromkeys(map(chr, range(0xDC80, 0xDD00)), "\ufffd")
+)
+
+
+class Miss(ToolError):
+    """`nearest` is text from the file, so it is kept apart from the message."""
+
+    def __init__(self, message: str, nearest: str) -> None:
+        super().__init__(message)
+        self.nearest = nearest
+
+
+def replaced(text: str, old: str, new: str, *, everywhere: bool) -> tuple[str, str]:
+    """Return the new text, and a remark if the match was not exact."""
+    old, new = old.replace("\r\n", "\n"), new.replace("\r\n", "\n")
+    if old == new:
+        raise ToolError("old and new are the same, so there is nothing to change.")
+    spans, remark = _spans(text, old), ""
+    if not spans:
+        spans = _spans(text.translate(_PLAIN), old.translate(_PLAIN))
+        remark = "Matched loosely: the file has look-alike characters, which were kept."
+    if len(spans) > 1 and not everywhere:
+        raise ToolError(_ambiguous(text, spans) + " Add lines around it, or set all.")
+    edits = [(start, end, _keeping(text[start:end], old, new)) for start, end in spans]
+    if not spans or (old[0] in " \t" and _inside_indentation(text, spans[0][0]) and "\n" in new):
+        edits = [_reindented(text, old, new)]
+        remark = "Matched loosely: the whitespace differed, and new was indented like the file."
+    pieces, position = [], 0
+    for start, end, replacement in edits:
+        pieces += [text[position:start], _with_endings(replacement, text, start, end)]
+        position = end
+    return "".join([*pieces, text[position:]]), remark
+
+
+def _spans(text: str, old: str) -> list[tuple[int, int]]:
+    pattern = re.escape(old)
+    if "\r" in text:
+        pattern = pattern.replace("\\\n", r"\r?\n")
+    return [found.span() for found in re.finditer(pattern, text)]
+
+
+def _inside_indentation(text: str, at: int) -> bool:
+    """A match that starts midway through a line's indentation has the wrong depth."""
+    before = text[text.rfind("\n", 0, at) + 1 : at]
+    return bool(before) and before.isspace()
+
+
+def _ambiguous(text: str, spans: list[tuple[int, int]]) -> str:
+    lines = ", ".join(str(text.count("\n", 0, start) + 1) for start, _ in spans[:10])
+    return f"old matches in {len(spans)} places (lines {lines})."
+
+
+def _keeping(actual: str, old: str, new: str) -> str:
+    """Apply the change from `old` to `new`, taking what did not change from `actual`."""
+    actual = actual.replace("\r\n", "\n")
+    if actual == old:
+        return new
+    before, after = (re.findall(r"\w+|\W", each) for each in (old, new))
+    pieces, position = [], 0
+    for kind, a, b, c, d in SequenceMatcher(
+        None, before, after, autojunk=len(before) > 2000
+    ).get_opcodes():
+        size = sum(map(len, before[a:b]))
+        pieces.append(
+            actual[position : position + size] if kind == "equal" else "".join(after[c:d])
+        )
+        position += size
+    return "".join(pieces)
+
+
+def _with_endings(replacement: str, text: str, start: int, end: int) -> str:
+    """Use the line endings of the place where the replacement goes, line by line."""
+    if "\r" not in text:
+        return replacement
+    near = text.find("\n", start)
+    near = near if near >= 0 else text.rfind("\n")
+    usual = "\r\n" if text[max(near - 1, 0) : near] == "\r" else "\n"
+    known = (
+        dict(re.findall(r"([^\n]*?)(\r?\n)", text[start:end])) if "\n" in text[start:end] else {}
+    )
+    *lines, last = replacement.split("\n")
+    return "".join(line + known.get(line, usual) for line in lines) + last
+
+
+def _indent(line: str) -> str:
+    return line[: len(line) - len(line.lstrip(" \t"))]
+
+
+def _bare(line: str) -> str:
+    return line.translate(_PLAIN).strip()
+
+
+def _reindented(text: str, old: str, new: str) -> tuple[int, int, str]:
+    """Match whole lines whatever their outer whitespace, if that finds exactly one place."""
+    lines = text.split("\n")
+    if old.endswith("\n") and new.endswith("\n"):
+        old, new = old[:-1], new[:-1]
+    if old.startswith("\n") and new.startswith("\n"):
+        old, new = old[1:], new[1:]
+    wanted = old.removesuffix("\n").split("\n")
+    bare, sought = [_bare(line) for line in lines], [_bare(line) for line in wanted]
+    places = [
+        index
+        for index, line in enumerate(bare)
+        if line == sought[0] and any(sought) and bare[index : index + len(sought)] == sought
+    ]
+    if not places:
+        raise Miss(
+            "old is not in the file. Copy it exactly, without line numbers.",
+            _nearest(lines, bare, sought),
+        )
+    starts = [sum(map(len, lines[:place])) + place for place in places[:10]]
+    if len(places) > 1:
+        where = _ambiguous(text, [(start, start) for start in starts])
+        raise ToolError(f"With its whitespace ignored, {where} Copy it exactly.")
+    found = lines[places[0] : places[0] + len(wanted)]
+    end = starts[0] + len("\n".join(found).removesuffix("\r"))
+    if old.endswith("\n"):
+        end = min(starts[0] + len("\n".join(found)) + 1, len(text))
+    actual = [line.removesuffix("\r") for line in found]
+    given = new.split("\n") if new else []
+    result = _shifted(given, wanted, actual, tabs=any(line[:1] == "\t" for line in lines))
+    for a, b, size in SequenceMatcher(None, wanted, given).get_matching_blocks():
+        result[b : b + size] = actual[a : a + size]
+    return starts[0], end, "\n".join(result)
+
+
+def _shifted(given: list[str], wanted: list[str], actual: list[str], *, tabs: bool) -> list[str]:
+    """Indent `given` as the file does, going by how `wanted` differs from `actual`."""
+    pairs = [(_indent(a), _indent(b)) for a, b in zip(wanted, actual, strict=True) if a.strip()]
+
+    def width(indent: str) -> int:
+        return len(indent.expandtabs(4))
+
+    def unit(indents: list[str]) -> int:
+        widths = sorted(set(map(width, indents)))
+        return min((b - a for a, b in pairwise(widths)), default=0)
+
+    theirs = unit([_indent(line) for line in (*wanted, *given) if line.strip()]) or 4
+    known = unit([ours for _, ours in pairs]) * theirs // (unit([a for a, _ in pairs]) or theirs)
+    ours = 4 if tabs else known or theirs
+    result = []
+    for line in given:
+        # The nearest line of the match at this depth or above anchors this one.
+        depth = width(_indent(line))
+        above = [pair for pair in reversed(pairs) if width(pair[0]) <= depth]
+        anchor = max(above, key=lambda pair: width(pair[0])) if above else pairs[0]
+        columns = max(0, width(anchor[1]) + (depth - width(anchor[0])) * ours // theirs)
+        indent = "\t" * (columns // 4) + " " * (columns % 4) if tabs else " " * columns
+        result.append(indent + line.lstrip(" \t") if line.strip() else "")
+    return result
+
+
+def _nearest(lines: list[str], bare: list[str], sought: list[str]) -> str:
+    """The numbered lines of the file that are most like what was sought."""
+    distinct = list({line[:200] for line in bare[:50_000]})
+    anchors = sorted(range(len(sought)), key=lambda index: -len(sought[index]))[:3]
+    starts = {
+        max(0, index - anchor)
+        for anchor in anchors
+        for like in get_close_matches(sought[anchor][:200], distinct, 2, 0.5)
+        for index in [index for index, line in enumerate(bare) if line[:200] == like][:20]
+    }
+
+    def likeness(start: int) -> float:
+        pairs = zip(bare[start : start + 20], sought, strict=False)
+        return sum(SequenceMatcher(None, a[:200], b[:200]).ratio() for a, b in pairs)
+
+    if not starts:
+        return ""
+    best = max(sorted(starts), key=likeness)
+    first = max(0, best - 2)
+    near = lines[first : best + min(len(sought), 40) + 2]
+    return "\n".join(f"{number}\t{line.rstrip()}" for number, line in enumerate(near, first + 1))
