@@ -1,0 +1,3 @@
+from abhed.access.cli.main import main
+
+main()

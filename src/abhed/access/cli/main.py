@@ -1,0 +1,86 @@
+"""Finds the command, and imports nothing else until it knows which one is wanted."""
+
+import gc
+import os
+import sys
+from argparse import ArgumentParser, RawDescriptionHelpFormatter
+from importlib import import_module
+
+from abhed.core.errors import AbhedError
+from abhed.core.version import VERSION
+
+COMMANDS = {
+    "run": ("run", "do a task unattended"),
+    "sessions": ("records", "list sessions"),
+    "log": ("records", "show a session's events"),
+    "replay": ("records", "rebuild a session's requests and check their digests"),
+    "verify": ("records", "check that a session's log is whole and unchanged"),
+    "undo": ("undo", "revert a session's changes"),
+    "trust": ("trust", "trust this project's own settings"),
+    "policy": ("policy", "explain how a call would be judged"),
+    "models": ("models", "add, probe and list models"),
+    "doctor": ("doctor", "check the settings, the sandbox and the endpoints"),
+    "mcp": ("mcp", "add, list and remove MCP servers"),
+    "lsp": ("editors", "serve an editor over the Language Server Protocol"),
+    "acp": ("editors", "serve an editor over the Agent Client Protocol"),
+    "completion": ("completion", "print a script for shell completion"),
+}
+"""A command's module has `define_NAME(parser)`, and `NAME(arguments)` for the exit code."""
+
+_EXAMPLES = """\
+examples:
+  abhed
+  abhed run "fix the failing test" --verify "pytest -q"
+  abhed run --model vllm:qwen3-coder --base-url http://gpu-1:8000/v1 "explain src/app.py"
+  git diff | abhed run --mode plan "review this change"
+  abhed run --continue "now add a test for it"
+"""
+
+
+def parser_for(name: str | None) -> ArgumentParser:
+    """With no name, the interactive agent's."""
+    if name is None:
+        listing = "\n".join(f"  {each:<11} {text}" for each, (_, text) in COMMANDS.items())
+        parser = ArgumentParser(
+            "abhed",
+            usage="abhed [PROMPT] [options]\n       abhed COMMAND ...",
+            description=f"A sandboxed coding agent for open models.\n\ncommands:\n{listing}",
+            epilog=_EXAMPLES,
+            formatter_class=RawDescriptionHelpFormatter,
+        )
+        parser.add_argument("--version", action="version", version=f"abhed {VERSION}")
+    else:
+        parser = ArgumentParser(
+            f"abhed {name}",
+            description=COMMANDS[name][1].capitalize() + ".",
+            formatter_class=RawDescriptionHelpFormatter,
+        )
+    module = import_module(f"{__package__}.{COMMANDS[name][0] if name else 'interactive'}")
+    getattr(module, f"define_{name or 'interactive'}")(parser)
+    parser.set_defaults(command=getattr(module, name or "interactive"))
+    return parser
+
+
+def main() -> None:
+    # Imports make many objects and no garbage. Commands that live long turn this on again.
+    gc.disable()
+    words = sys.argv[1:]
+    name = words.pop(0) if words and words[0] in COMMANDS else None
+    try:
+        arguments = parser_for(name).parse_args(words)
+        if name != "run":
+            gc.enable()
+        code = arguments.command(arguments)
+        sys.stdout.flush()
+    except AbhedError as error:
+        from abhed.core.text import printable
+
+        print(printable(str(error)), file=sys.stderr)
+        code = 1
+    except KeyboardInterrupt:
+        code = 130
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        code = 141
+    gc.freeze()
+    sys.exit(code)

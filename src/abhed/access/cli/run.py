@@ -1,0 +1,51 @@
+"""`abhed run`: its flags and its input. The sandbox starts here, before the heavy imports."""
+
+import os
+import select
+import stat
+import sys
+from argparse import ArgumentParser, Namespace
+
+from abhed.access.cli.options import add_session_options, configure
+from abhed.core.errors import AbhedError
+from abhed.core.events import EXIT_CODES
+from abhed.execution.launch import launch
+
+INPUT_LIMIT = 16 << 20
+INPUT_WAIT = 3
+
+
+def define_run(parser: ArgumentParser) -> None:
+    parser.add_argument("prompt", nargs="?", help="the task; piped input is added to it as data")
+    parser.add_argument("--json", action="store_true", help="print each event as a line of JSON")
+    add_session_options(parser)
+    codes = ", ".join(f"{code} {reason}" for reason, code in EXIT_CODES.items())
+    parser.epilog = "exit codes:\n  " + codes.replace(", 14", ",\n  14").replace(", 19", ",\n  19")
+
+
+def run(arguments: Namespace) -> int:
+    resuming = arguments.resume or arguments.latest
+    prompt, piped = arguments.prompt, _piped(wait=not (arguments.prompt or resuming))
+    if prompt in (None, "-"):
+        prompt, piped = piped or None, ""
+    if not (prompt.strip() if prompt is not None else resuming):
+        raise AbhedError('Give a task, as in: abhed run "fix the failing test"')
+    resume, config = configure(arguments, new_task=prompt is not None)
+    launched = launch(config, attended=False, writable=config.settings.mode != "plan")
+
+    from abhed.access.cli.unattended import run_unattended
+
+    return run_unattended(config, launched, resume, prompt, piped, as_json=arguments.json)
+
+
+def _piped(*, wait: bool) -> str:
+    """A parent process often leaves a pipe open and never writes, so we wait only briefly."""
+    if sys.stdin is None or stat.S_ISCHR(os.fstat(0).st_mode):
+        return ""
+    if not wait and not select.select([0], [], [], INPUT_WAIT)[0]:
+        print(f"No input came within {INPUT_WAIT} s. Going on without it.", file=sys.stderr)
+        return ""
+    data = sys.stdin.buffer.read(INPUT_LIMIT + 1)
+    if len(data) > INPUT_LIMIT:
+        raise AbhedError(f"The input is over the limit of {INPUT_LIMIT >> 20} MiB. Name a file.")
+    return data.decode("utf-8-sig", "replace").strip()

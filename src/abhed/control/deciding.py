@@ -1,0 +1,74 @@
+"""Takes a call through policy, and through the last step, in which a person answers."""
+
+from collections.abc import Callable
+from contextlib import suppress
+
+from msgspec.structs import replace
+
+from abhed.control.parts import Agent
+from abhed.core import frames
+from abhed.core.errors import ToolError
+from abhed.core.events import Action, Decision, Json, Note
+from abhed.core.inbox import Answer
+from abhed.tools.tool import Context
+
+
+def unescaped(arguments: Json) -> Json:
+    """The arguments as they will act: with the control tokens that the model copied restored."""
+    return {k: frames.restored(v) if isinstance(v, str) else v for k, v in arguments.items()}
+
+
+async def judge(agent: Agent, action: Action, context: Callable[[], Context]) -> Decision:
+    journal, tool = agent.journal, agent.tools.get(action.tool)
+    action = replace(action, arguments=unescaped(action.arguments))
+    folder = journal.state.setup.folder if action.by == "harness" else None
+    decision = await agent.parts.gate.judge(action, agent.scope(folder))
+    if decision.verdict == "ask" and agent.parts.attended and tool and tool.preview:
+        with suppress(ToolError):
+            preview = await tool.preview(context(), **(decision.arguments or action.arguments))
+            decision = replace(decision, preview=journal.clean(preview))
+    await journal.append(decision, sync=decision.verdict != "deny")
+    return decision
+
+
+async def call_back(agent: Agent, asked: Decision) -> Decision:
+    """Wait for the answer in the inbox. With nobody there, the answer is no."""
+    journal = agent.journal
+    base = replace(asked, step="callback", preview="")
+    while True:
+        for posted in await journal.log.letters():
+            if isinstance(answer := posted.letter, Answer) and answer.call == asked.call:
+                saved = asked.suggest if answer.allow and answer.always else ()
+                if saved:
+                    agent.parts.gate.grant(saved)
+                said = f" They say: {answer.message}" if answer.message else ""
+                decision = replace(
+                    base,
+                    verdict="allow" if answer.allow else "deny",
+                    reason=journal.clean(
+                        f"The user {'agreed' if answer.allow else 'refused'}.{said}"
+                    ),
+                    source=posted.actor,
+                    saved=saved,
+                )
+                await journal.append(decision, sync=True, taking=posted)
+                return decision
+        if not agent.parts.attended:
+            reason = f"{asked.reason} Nobody is here to approve it."
+            decision = replace(base, verdict="deny", reason=reason, unanswered=True)
+            await journal.append(decision)
+            return decision
+        await journal.wait_for_mail()
+
+
+async def permit(
+    agent: Agent, during: str, context: Callable[[], Context], tool: str, arguments: Json
+) -> bool:
+    """Judge something that a running call turns out to need."""
+    call = f"{during}/{agent.journal.state.seq}"
+    data = {"call": call, "tool": tool, "arguments": arguments}
+    await agent.journal.append(Note("need", f"{tool} is needed by the running call.", data=data))
+    decision = await judge(agent, Action(call, tool, arguments, by="harness"), context)
+    if decision.verdict == "ask":
+        decision = await call_back(agent, decision)
+    return decision.verdict == "allow"

@@ -1,0 +1,135 @@
+"""The one driver: it performs the effects that `step` names, until one of them is an ending."""
+
+from functools import partial
+from typing import assert_never
+
+from abhed.control import asking, calling, deciding, memory
+from abhed.control.effects import (
+    Ask,
+    Compact,
+    Consult,
+    Effect,
+    Judge,
+    Mark,
+    Record,
+    Rewind,
+    Run,
+    Wait,
+)
+from abhed.control.parts import Agent
+from abhed.control.step import step
+from abhed.core.events import Image, Note, Prompt, Stopped
+from abhed.core.inbox import Answer, Posted, Say, SetMode
+
+REOPENINGS = 8
+
+
+async def drive(agent: Agent) -> Stopped:
+    state = agent.journal.state
+    while True:
+        if not state.calls:
+            await memory.refresh(agent)
+        effect = step(state)
+        if posted := await _due(agent, effect):
+            stopped = await _deliver(agent, posted, steer=isinstance(effect, Ask))
+        else:
+            stopped = await _perform(agent, effect)
+        if stopped:
+            return stopped
+
+
+async def _perform(agent: Agent, effect: Effect) -> Stopped | None:
+    match effect:
+        case Ask():
+            return await asking.take_turn(agent, effect)
+        case Consult():
+            return await asking.consult(agent, effect)
+        case Judge(call):
+            await deciding.judge(
+                agent, call.action, partial(calling.context_for, agent, call.action)
+            )
+        case Wait(call):
+            assert call.decision is not None
+            await deciding.call_back(agent, call.decision)
+        case Run(calls):
+            return await calling.run(agent, calls)
+        case Compact(cause):
+            from abhed.control.compaction import compact
+
+            return await compact(agent, cause)
+        case Mark() | Rewind():
+            return Stopped("internal_error", "Checkpoints are not available.")
+        case Record(event):
+            await agent.journal.append(event)
+        case Stopped():
+            return await _unless_hook_objects(agent, effect)
+        case _:
+            assert_never(effect)
+    return None
+
+
+async def _due(agent: Agent, effect: Effect) -> Posted | None:
+    """The first letter that can be acted on now. Words wait for a tool boundary."""
+    listening = isinstance(effect, Ask) or (
+        isinstance(effect, Stopped) and effect.reason in ("completed", "blocked")
+    )
+    for posted in await agent.journal.log.letters():
+        match letter := posted.letter:
+            case SetMode():
+                return posted
+            case Say() if listening:
+                return posted
+            case Answer() if letter.call not in agent.journal.state.calls:
+                return posted
+    return None
+
+
+async def _deliver(agent: Agent, posted: Posted, *, steer: bool) -> Stopped | None:
+    journal = agent.journal
+    match letter := posted.letter:
+        case Say():
+            return await accept(agent, letter.text, letter.images, steer=steer, taking=posted)
+        case SetMode(mode) if agent.parts.gate.permits_mode(mode):
+            await agent.parts.sandbox.set_writable(mode != "plan")
+            await journal.append(memory.setting(journal.state.setup.folder, mode), taking=posted)
+        case _:
+            await journal.append(Note("ignored", f"{letter} does not apply."), taking=posted)
+    return None
+
+
+async def accept(
+    agent: Agent,
+    text: str,
+    images: tuple[Image, ...],
+    *,
+    steer: bool = False,
+    taking: Posted | None = None,
+) -> Stopped | None:
+    """Put a prompt on record, unless a hook refuses it."""
+    journal, prompt = agent.journal, Prompt(text, images, steer)
+    hook = None
+    if journal.state.setup.role == "main":
+        hook = await agent.fire("UserPromptSubmit", prompt=text)
+    if hook and (hook.block is not None or hook.halt):
+        await journal.append(Note("hook", f"A prompt was refused. {hook.block}"), taking=taking)
+        return Stopped("hook_rejected", hook.block or "")
+    await journal.append(prompt, actor=agent.parts.user, taking=taking)
+    if hook and hook.context:
+        await journal.append(Note("hook", hook.context, shown=True))
+    return None
+
+
+async def _unless_hook_objects(agent: Agent, stopped: Stopped) -> Stopped | None:
+    state = agent.journal.state
+    if stopped.reason not in ("completed", "blocked"):
+        return stopped
+    event = "Stop" if state.setup.role == "main" else "SubagentStop"
+    hook = await agent.fire(
+        event, stop_hook_active=state.task.reopened > 0, last_assistant_message=stopped.answer
+    )
+    if hook.halt or (hook.block is not None and state.task.reopened >= REOPENINGS):
+        return Stopped("hook_rejected", hook.block or "", stopped.answer)
+    if hook.block is None:
+        return stopped
+    await agent.journal.append(Note("reopen", f"A hook says to go on: {hook.block}", shown=True))
+    return None

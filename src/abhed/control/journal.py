@@ -1,0 +1,73 @@
+"""Keeps a session's log, its state and its listeners in step."""
+
+import asyncio
+from contextlib import suppress
+
+from msgspec.structs import replace
+
+from abhed.control.state import apply, fold
+from abhed.core.entry import Delta, Entry, Listener
+from abhed.core.events import Event, Note, Prefix, Prompt, Stopped
+from abhed.core.inbox import Letter, Posted
+from abhed.core.secrets import Secrets
+from abhed.core.text import whole
+from abhed.data.log import Log
+
+INBOX_SECONDS = 0.25
+"""How soon a letter from another process is noticed."""
+
+_OUTSIDE_TEXT: dict[type, tuple[str, ...]] = {
+    Prompt: ("text",),
+    Prefix: ("memory",),
+    Note: ("text", "quoted"),
+    Stopped: ("detail",),
+}
+
+
+class Journal:
+    def __init__(
+        self, log: Log, history: list[Entry], listeners: list[Listener], secrets: Secrets
+    ) -> None:
+        self.log, self.session, self.state = log, log.session, fold(history)
+        self._listeners, self._secrets = listeners, secrets
+        self._mail = asyncio.Event()
+
+    async def append(
+        self,
+        *events: Event,
+        actor: str | None = None,
+        sync: bool = False,
+        taking: Posted | None = None,
+    ) -> None:
+        entries = await self.log.append(
+            [self._cleaned(event) for event in events],
+            actor=taking.actor if taking else actor,
+            sync=sync,
+            taking=taking.id if taking else None,
+        )
+        for entry in entries:
+            apply(self.state, entry)
+        for entry in entries:
+            self.announce(entry)
+
+    def announce(self, item: Entry | Delta) -> None:
+        for listener in self._listeners:
+            listener(item)
+
+    def clean(self, text: str) -> str:
+        return self._secrets.mask(whole(text))
+
+    def _cleaned(self, event: Event) -> Event:
+        if names := _OUTSIDE_TEXT.get(type(event)):
+            return replace(event, **{name: self.clean(getattr(event, name)) for name in names})
+        return event
+
+    async def post(self, letter: Letter, actor: str) -> None:
+        await self.log.post(letter, actor)
+        self._mail.set()
+
+    async def wait_for_mail(self) -> None:
+        with suppress(TimeoutError):
+            async with asyncio.timeout(INBOX_SECONDS):
+                await self._mail.wait()
+        self._mail.clear()

@@ -1,0 +1,264 @@
+"""A session that this process drives. Every way in is a caller of this class."""
+
+import asyncio
+import os
+import time
+from collections.abc import Awaitable, Callable, Sequence
+from contextlib import suppress
+
+import msgspec
+from msgspec.structs import replace
+
+from abhed.control import driver, memory
+from abhed.control.accounts import spent_under
+from abhed.control.budget import Budget
+from abhed.control.calling import attachment
+from abhed.control.journal import Journal
+from abhed.control.parts import Agent, Parts
+from abhed.control.session_tools import session_tools
+from abhed.control.state import State
+from abhed.control.step import cut_short
+from abhed.core.entry import Entry, Listener
+from abhed.core.errors import AbhedError, LogError, SandboxError, SettingsError
+from abhed.core.events import (
+    Decision,
+    Event,
+    Forked,
+    Image,
+    Mode,
+    Note,
+    Setup,
+    Started,
+    Stopped,
+    StopReason,
+)
+from abhed.core.inbox import Answer, Interrupt, Say, SetMode
+from abhed.core.text import whole
+from abhed.inference.model import Model
+from abhed.tools.reading import READ
+from abhed.tools.searching import GLOB, GREP
+from abhed.tools.shell import Shell
+from abhed.tools.writing import EDIT, WRITE
+
+
+def new_id() -> str:
+    return f"{time.strftime('%Y%m%d')}-{os.urandom(5).hex()}"
+
+
+class Session:
+    def __init__(
+        self, parts: Parts, journal: Journal, model: Model, setup: Setup, parent: Budget | None
+    ) -> None:
+        from abhed.control.subagents import task_tool
+
+        self.id, self.parts, self.setup = journal.session, parts, setup
+        self.agent = Agent(parts, journal, model, Budget(parent))
+        self._journal, self._shell = journal, Shell()
+        self._work: asyncio.Task[Stopped] | None = None
+        self._halt: Stopped | None = None
+        self._greeted = False
+        tools = [*self._shell.tools, READ, WRITE, EDIT, GREP, GLOB, task_tool(self)]
+        tools += [*session_tools(self.agent), *parts.tools]
+        self.agent.tools = {tool.spec.name: tool for tool in tools}
+        parts.journals[self.id] = journal
+
+    @property
+    def state(self) -> State:
+        """For reading only."""
+        return self._journal.state
+
+    @property
+    def running(self) -> bool:
+        return self._work is not None
+
+    def subscribe(self, listener: Listener) -> Callable[[], None]:
+        """Hear every entry and delta from now on, those of subagents too. Returns the undo."""
+        self.parts.listeners.append(listener)
+        return lambda: self.parts.listeners.remove(listener)
+
+    async def history(self) -> list[Entry]:
+        return await self.parts.store.read(self.id) if self.state.seq else []
+
+    async def run(
+        self, prompt: str | None = None, images: Sequence[Image] = (), *, data: str = ""
+    ) -> Stopped:
+        """Work until an ending, which is returned and never raised. With no prompt, go on.
+
+        `data` goes with the prompt, marked as untrusted: piped input, or attached files.
+        """
+        if prompt is None and not self.state.prompts:
+            raise AbhedError(f"Session {self.id} has no task yet. Give it a prompt.")
+
+        async def work() -> Stopped:
+            refused = await self._greet()
+            if prompt is not None and not refused:
+                refused = await driver.accept(self.agent, prompt, tuple(images))
+            if data and not refused:
+                await self._journal.append(await attachment(self.agent, data))
+            return refused or await driver.drive(self.agent)
+
+        return await self._bracketed(work, fresh=prompt is not None)
+
+    async def compact(self, focus: str = "") -> Stopped:
+        """Between runs: summarise the conversation now."""
+        from abhed.control.compaction import compact
+
+        if len(self.state.conversation.messages) < 2:
+            raise AbhedError("There is nothing to compact yet.")
+
+        async def work() -> Stopped:
+            return await compact(self.agent, "user", focus) or Stopped("completed")
+
+        return await self._bracketed(work, fresh=True)
+
+    async def note(self, note: Note) -> None:
+        """Put something that the user did on record."""
+
+        async def work() -> Stopped:
+            await self._journal.append(note, actor=self.parts.user, sync=True)
+            return Stopped("completed")
+
+        await (work() if self.running else self._bracketed(work, fresh=True))
+
+    async def steer(self, text: str, images: Sequence[Image] = ()) -> None:
+        """Say something that the model hears at the next tool boundary."""
+        await self._journal.post(Say(whole(text), tuple(images)), self.parts.user)
+
+    async def answer(
+        self, asked: Entry, *, allow: bool, always: bool = False, message: str = ""
+    ) -> None:
+        """Answer a decision whose verdict is `ask`, from this session or a subagent."""
+        if not isinstance(asked.event, Decision):
+            raise TypeError("Only a decision can be answered.")
+        if journal := self.parts.journals.get(asked.envelope.session):
+            answer = Answer(asked.event.call, allow, always, whole(message))
+            await journal.post(answer, self.parts.user)
+
+    def interrupt(self, reason: StopReason = "interrupted", detail: str = "") -> None:
+        """End the run at once: the model's connection is closed and commands are killed."""
+        if self._work and not self._halt:
+            self._halt = Stopped(reason, detail)
+            self._work.cancel()
+
+    async def set_mode(self, mode: Mode) -> None:
+        if not self.parts.gate.permits_mode(mode):
+            raise SettingsError(f"The managed settings do not allow the {mode} mode.")
+        self.setup = replace(self.setup, mode=mode, flags=self.setup.flags | {"mode": mode})
+        if self.running:
+            await self._journal.post(SetMode(mode), self.parts.user)
+
+    async def set_model(self, name: str | None = None, effort: str | None = None) -> None:
+        """Between runs. The next request is a cold prefill."""
+        chosen = {"model": name or self.agent.model.name} | ({"effort": effort} if effort else {})
+        flags = self.setup.flags | chosen
+        model = await self.parts.router.model(name=flags["model"], effort=flags.get("effort"))
+        self.agent.model = model
+        self.setup = replace(self.setup, model=model.name, window=window_of(model), flags=flags)
+
+    def inheritance(self) -> Forked:
+        """The event that starts another session with this one's context."""
+        state = self.state
+        messages = msgspec.Raw(msgspec.json.encode(state.conversation.messages))
+        return Forked(self.id, state.seq, messages, tuple(state.prompts), state.plan)
+
+    async def fork(self) -> str:
+        """Between runs: make a new session with this context, and return its id to resume."""
+        log, _ = await self.parts.store.drive(new_id())
+        try:
+            events = [Started(self.setup), self.inheritance(), Stopped("completed")]
+            await log.append(events, sync=True)  # type: ignore[arg-type]
+        finally:
+            await log.close()
+        return log.session
+
+    async def close(self) -> None:
+        try:
+            if self._greeted and self.setup.role == "main":
+                with suppress(SandboxError):
+                    await self.agent.fire("SessionEnd", reason="other")
+        finally:
+            self._shell.close()
+            self.parts.journals.pop(self.id, None)
+            await self._journal.log.close()
+
+    async def _bracketed(self, work: Callable[[], Awaitable[Stopped]], *, fresh: bool) -> Stopped:
+        """Do the work between a `started` and a `stopped`, however it ends."""
+        if self.running:
+            raise AbhedError("The session is running. Steer it, or interrupt it first.")
+        self._halt, self._work = None, asyncio.create_task(self._guarded(work, fresh))
+        watcher = asyncio.create_task(self._watch())
+        cancelled = False
+        try:
+            while not self._work.done():
+                try:
+                    await asyncio.wait([self._work])
+                except asyncio.CancelledError:
+                    cancelled = True
+                    self.interrupt()
+            stopped = self._halt or Stopped("interrupted")
+            if not self._work.cancelled():
+                stopped = self._work.result()
+            if self.state.seq:
+                closing = cut_short(self.state, known=True, all_calls=False)
+                await self._journal.append(*closing, stopped, sync=True)
+        finally:
+            watcher.cancel()
+            self._work = None
+        if cancelled:
+            raise asyncio.CancelledError
+        return self.state.stopped or stopped
+
+    async def _guarded(self, work: Callable[[], Awaitable[Stopped]], fresh: bool) -> Stopped:
+        try:
+            await self._begin(fresh)
+            return await work()
+        except SandboxError as error:
+            return Stopped("sandbox_error", str(error))
+        except (SettingsError, LogError) as error:
+            return Stopped("internal_error", str(error))
+        except Exception:
+            import traceback
+
+            return Stopped("internal_error", traceback.format_exc())
+
+    async def _begin(self, fresh: bool) -> None:
+        state, budget, sandbox = self.state, self.agent.budget, self.parts.sandbox
+        read_only = tuple(name for name, tool in self.agent.tools.items() if tool.read_only)
+        setup = replace(self.setup, read_only=read_only)
+        events: list[Event] = [Started(setup), *cut_short(state, known=False, all_calls=fresh)]
+        setting = memory.setting(setup.folder, setup.mode)
+        if state.standing.get("setting") != setting.text:
+            events.append(setting)
+        await self._journal.append(*events)
+        budget.max_tokens, budget.max_turns, budget.turns = setup.max_tokens, setup.max_turns, 0
+        if setup.max_tokens and not budget.spent:
+            budget.spent = state.spent + await spent_under(self.parts.store, self.id)
+        if setup.role == "main":
+            await sandbox.set_writable(setup.mode != "plan")
+        await sandbox.revive()
+
+    async def _greet(self) -> Stopped | None:
+        if self._greeted or self.setup.role != "main":
+            return None
+        self._greeted = True
+        hook = await self.agent.fire(
+            "SessionStart", source="resume" if self.state.prompts else "startup"
+        )
+        if hook.context:
+            await self._journal.append(Note("hook", hook.context, shown=True))
+        return Stopped("hook_rejected", hook.block or "") if hook.halt else None
+
+    async def _watch(self) -> None:
+        """End the run at its deadline, or when another process asks."""
+        timeout, began = self.setup.timeout, time.monotonic()
+        while timeout is None or (left := began + timeout - time.monotonic()) > 0:
+            await asyncio.sleep(0.25 if timeout is None else min(left, 0.25))
+            for posted in await self._journal.log.letters():
+                if isinstance(posted.letter, Interrupt):
+                    await self._journal.append(Note("interrupt", "Asked to stop."), taking=posted)
+                    self.interrupt(posted.letter.reason)
+        self.interrupt("deadline", f"The limit of {timeout:g} s has passed.")
+
+
+def window_of(model: Model) -> int | None:
+    return min(filter(None, (model.profile.window, model.profile.working_limit)), default=None)

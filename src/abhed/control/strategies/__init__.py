@@ -1,0 +1,1 @@
+"""Ways to work through a task, all on the one loop."""

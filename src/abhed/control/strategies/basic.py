@@ -1,0 +1,70 @@
+"""`react`, and the strategies that keep to one line of work."""
+
+import re
+from collections.abc import Generator
+from typing import Any
+
+from abhed.control.strategies.moves import Brief, Move, Strategy, check, tell, work
+from abhed.core.events import Observation, Stopped
+
+REPAIRS = 3
+
+_CLAIM = (
+    r"(?im)(?:^|[.!] )I(?: have|'ve)? (?:now |just |successfully )?"
+    r"(?:ran|run the|executed|edited|updated|created|modified|fixed|wrote|"
+    r"deleted|used the \w+ tool)\b"
+)
+
+
+def react(brief: Brief) -> Generator[Move, Any, Stopped]:
+    """The model calls tools until it answers."""
+    worked = yield from work()
+    if not worked.calls and not brief.earlier and re.search(_CLAIM, worked.answer):
+        yield from tell(
+            "You describe work, but you have called no tool, so nothing was run or changed. "
+            "Make the calls now, or answer without claiming them."
+        )
+        worked = yield from work()
+    return Stopped("completed", answer=worked.answer)
+
+
+def plan(inner: Strategy, brief: Brief) -> Generator[Move, Any, Stopped]:
+    """Read and plan first, then carry the plan out."""
+    yield from tell(
+        "First plan. Read what you need but change and run nothing, save the steps with the plan "
+        "tool, and reply with them.",
+        planning=True,
+    )
+    yield from work()
+    yield from tell("Now carry out your plan.", planning=False)
+    return (yield from inner(brief))
+
+
+def repair(inner: Strategy, brief: Brief) -> Generator[Move, Any, Stopped]:
+    """Run the check when the model says that it is done, and send failures back."""
+    return _until_passing(inner, brief, brief.setup.verify or "")
+
+
+def required_check(inner: Strategy, brief: Brief) -> Generator[Move, Any, Stopped]:
+    return _until_passing(inner, brief, brief.setup.conduct.check_before_finish or "")
+
+
+def _until_passing(inner: Strategy, brief: Brief, command: str) -> Generator[Move, Any, Stopped]:
+    end = yield from inner(brief)
+    repairs = 0
+    while end.reason == "completed" and not (result := (yield from check(command))).ok:
+        if repairs == REPAIRS:
+            return still_failing(command, f"{REPAIRS} repairs", end.answer)
+        repairs += 1
+        yield from tell_failure(command, result)
+        end = Stopped("completed", answer=(yield from work()).answer)
+    return end
+
+
+def tell_failure(command: str, result: Observation) -> Generator[Move, Any, None]:
+    advice = "Fix the cause, and leave the check as it is."
+    return tell(f"The check `{command}` failed. {result.remark} {advice}", result.output)
+
+
+def still_failing(command: str, after: str, answer: str) -> Stopped:
+    return Stopped("verify_failed", f"`{command}` still fails after {after}.", answer)

@@ -1,0 +1,127 @@
+"""The `task` tool: a session of its own, on the same prefix, policy and budget."""
+
+from collections.abc import Sequence
+from contextlib import AsyncExitStack
+from functools import partial
+from hashlib import sha256
+from typing import TYPE_CHECKING
+
+from msgspec.structs import replace
+
+from abhed.control.agents import BUILT_IN, Kind, own_kinds
+from abhed.control.journal import Journal
+from abhed.core.errors import ToolError
+from abhed.core.events import Event, Facts, Note, Setup, Started, Stopped
+from abhed.core.text import BYTES_PER_TOKEN, shorten
+from abhed.tools.tool import Context, Result, Tool, spec
+
+if TYPE_CHECKING:
+    from abhed.control.session import Session
+
+REPORT_TOKENS = 2000
+
+_TASK = spec(
+    "task",
+    "Give a job to a subagent with a fresh context, and get a short report. It sees only prompt, "
+    "so say all that it needs. Several in one turn run at once.",
+    prompt=("string", ""),
+    agent=(
+        "string?",
+        "; ".join(f"{name}: {kind.description}" for name, kind in BUILT_IN.items())
+        + ". Default general.",
+    ),
+    tools=("array?", "Narrow it to these tools."),
+    budget=("integer?", "Most tokens that it may use."),
+    fork=("boolean?", "It starts with your whole context."),
+)
+
+
+def task_tool(parent: "Session") -> Tool:
+    return Tool(_TASK, partial(_task, parent))
+
+
+async def _task(
+    parent: "Session",
+    context: Context,
+    prompt: str,
+    agent: str = "general",
+    tools: Sequence[str] | None = None,
+    budget: int | None = None,
+    fork: bool = False,
+) -> Result:
+    parts, limits = parent.parts, parent.parts.config.settings.subagents
+    if parent.id.count(".") >= limits.depth:
+        raise ToolError("No more subagents may be started from here. Do the job yourself.")
+    kinds = BUILT_IN | await own_kinds(parts)
+    if agent not in kinds:
+        raise ToolError(f"There is no agent {agent!r}. Choose from: {', '.join(kinds)}.")
+    async with AsyncExitStack() as stack:
+        # A nested subagent works in its parent's slot, or parents could wait on each other.
+        if "." not in parent.id:
+            await stack.enter_async_context(parts.slots)
+        if refused := parent.agent.budget.refusal(parent.state.prefix_tokens):
+            raise ToolError(f"Not started. {refused.detail}")
+        setup = _setup(parent, agent, kinds[agent], tools, budget)
+        child = await _child(parent, context.call, setup, kinds[agent], fork=fork)
+        stack.push_async_callback(child.close)
+        state = child.state
+        finished = state.stopped and state.stopped.reason not in ("interrupted", "shutdown")
+        if state.task.prompt and finished and state.stopped:
+            stopped = state.stopped
+        else:
+            stopped = await child.run(None if state.task.prompt else prompt)
+        return await _report(parent, child, stopped, context.cap)
+
+
+def _setup(
+    parent: "Session", name: str, kind: Kind, asked: Sequence[str] | None, budget: int | None
+) -> Setup:
+    """Its tools are what its parent, its kind and the call all allow."""
+    limits = [set(each) for each in (parent.setup.tools, kind.tools, asked) if each is not None]
+    allowed = tuple(sorted(set(parent.agent.tools).intersection(*limits))) if limits else None
+    return replace(
+        parent.state.setup,
+        role="subagent",
+        agent=name,
+        tools=allowed,
+        strategy="react",
+        verify=None,
+        output_schema=None,
+        conduct=replace(parent.setup.conduct, check_before_finish=None, plan_first=False),
+        max_turns=parent.parts.config.settings.subagents.max_turns,
+        max_tokens=budget if budget and budget > 0 else None,
+        timeout=None,
+    )
+
+
+async def _child(
+    parent: "Session", call: str, setup: Setup, kind: Kind, *, fork: bool
+) -> "Session":
+    """The id follows from the call, so a resumed parent finds the same child."""
+    from abhed.control.session import Session, window_of
+
+    parts, model = parent.parts, parent.agent.model
+    if "subagent" in parts.config.settings.roles and not fork:
+        model = await parts.router.model("subagent")
+        setup = replace(setup, model=model.name, window=window_of(model))
+    log, history = await parts.store.drive(f"{parent.id}.{sha256(call.encode()).hexdigest()[:8]}")
+    journal = Journal(log, history, parts.listeners, parts.secrets)
+    child = Session(parts, journal, model, setup, parent.agent.budget)
+    if not history:
+        only = f" Use only: {', '.join(setup.tools)}." if setup.tools is not None else ""
+        role = f"You are a subagent. {kind.role}{only} Your answer is a report of under 900 words."
+        opening: list[Event] = [Started(setup), *([parent.inheritance()] if fork else [])]
+        await journal.append(*opening, Note("role", role, shown=True))
+    return child
+
+
+async def _report(parent: "Session", child: "Session", stopped: Stopped, cap: int) -> Result:
+    state = child.state
+    for decision in state.task.unanswered:
+        # The parent's run is blocked too, and must name the rule.
+        await parent.agent.journal.append(replace(decision, call=f"{child.id}/{decision.call}"))
+    report = shorten(stopped.answer, min(REPORT_TOKENS * BYTES_PER_TOKEN, cap) - 40)
+    ending = f"The subagent stopped early ({stopped.reason}). {stopped.detail}"
+    remark = "" if stopped.reason == "completed" else shorten(ending, 600)
+    facts = Facts(changed=tuple(sorted(state.task.changed)), child=child.id)
+    return Result(report, remark, stopped.reason == "completed", facts=facts)
