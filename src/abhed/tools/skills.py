@@ -20,7 +20,7 @@ FILES_LISTED = 50
 _SKILL = spec(
     "skill",
     "Load one of the listed skills, before you start on a task that it fits.",
-    name=("string", ""),
+    skill=("string", "Its name."),
     file=("string?", "One of the skill's other files, to read in its place."),
 )
 
@@ -64,9 +64,13 @@ async def skill_tool(home: Home, sandbox: Sandbox) -> tuple[Tool, str] | None:
     return Tool(_SKILL, partial(_load, skills), read_only=True), "\n".join(["# Skills", *lines])
 
 
-async def _load(skills: dict[str, Skill], context: Context, name: str, file: str = "") -> Result:
-    if (skill := skills.get(name)) is None:
-        raise ToolError(f"There is no skill {name!r}. Choose from: {', '.join(skills)}.")
+async def _load(skills: dict[str, Skill], context: Context, skill: str, file: str = "") -> Result:
+    if skill not in skills:
+        raise ToolError(f"There is no skill {skill!r}. Choose from: {', '.join(skills)}.")
+    return _loaded(skills[skill], file)
+
+
+def _loaded(skill: Skill, file: str) -> Result:
     if file:
         if not skill.own:
             raise ToolError(f"Use read on {skill.folder}/{file}.")
