@@ -11,7 +11,7 @@ _ids = count(1)
 
 @dataclass
 class Turn:
-    """One reply. `calls` holds (tool, arguments); arguments given as a string go out as they are."""
+    """One reply. `calls` holds (tool, arguments); a string of arguments goes out as it is."""
 
     text: str = ""
     calls: list = field(default_factory=list)
@@ -73,7 +73,7 @@ def chunks(turn, body):
 class ModelServer(ThreadingHTTPServer):
     """Answers from `script`, then from `otherwise`.
 
-    An item is a Turn, a Raw, a string (a final answer), or a function from the body to one of those.
+    An item is a Turn, a Raw, a string (a final answer), or a function from the body to one.
     """
 
     daemon_threads = True

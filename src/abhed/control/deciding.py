@@ -70,5 +70,9 @@ async def permit(
     await agent.journal.append(Note("need", f"{tool} is needed by the running call.", data=data))
     decision = await judge(agent, Action(call, tool, arguments, by="harness"), context)
     if decision.verdict == "ask":
-        decision = await call_back(agent, decision)
+        agent.awaited.add(call)
+        try:
+            decision = await call_back(agent, decision)
+        finally:
+            agent.awaited.remove(call)
     return decision.verdict == "allow"

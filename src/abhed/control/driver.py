@@ -18,7 +18,7 @@ from abhed.control.effects import (
 )
 from abhed.control.parts import Agent
 from abhed.control.step import step
-from abhed.core.events import Image, Note, Prompt, Stopped
+from abhed.core.events import Event, Note, Prompt, Stopped
 from abhed.core.inbox import Answer, Posted, Say, SetMode
 
 REOPENINGS = 8
@@ -31,7 +31,7 @@ async def drive(agent: Agent) -> Stopped:
             await memory.refresh(agent)
         effect = step(state)
         if posted := await _due(agent, effect):
-            stopped = await _deliver(agent, posted, steer=isinstance(effect, Ask))
+            stopped = await _deliver(agent, posted, working=isinstance(effect, Ask))
         else:
             stopped = await _perform(agent, effect)
         if stopped:
@@ -69,26 +69,33 @@ async def _perform(agent: Agent, effect: Effect) -> Stopped | None:
 
 
 async def _due(agent: Agent, effect: Effect) -> Posted | None:
-    """The first letter that can be acted on now. Words wait for a tool boundary."""
-    listening = isinstance(effect, Ask) or (
-        isinstance(effect, Stopped) and effect.reason in ("completed", "blocked")
+    """The first letter that can be acted on now. Steering waits for a tool boundary."""
+    letters = await agent.journal.log.letters()
+    listening = (
+        isinstance(effect, Ask)
+        or (isinstance(effect, Stopped) and effect.reason in ("completed", "blocked"))
+        or starts_task(letters)
     )
-    for posted in await agent.journal.log.letters():
-        match letter := posted.letter:
+    for posted in letters:
+        match posted.letter:
             case SetMode():
                 return posted
             case Say() if listening:
                 return posted
-            case Answer() if letter.call not in agent.journal.state.calls:
+            case Answer(call) if call not in agent.journal.state.calls.keys() | agent.awaited:
                 return posted
     return None
 
 
-async def _deliver(agent: Agent, posted: Posted, *, steer: bool) -> Stopped | None:
+def starts_task(letters: list[Posted]) -> bool:
+    return any(isinstance(each.letter, Say) and each.letter.task for each in letters)
+
+
+async def _deliver(agent: Agent, posted: Posted, *, working: bool) -> Stopped | None:
     journal = agent.journal
     match letter := posted.letter:
         case Say():
-            return await accept(agent, letter.text, letter.images, steer=steer, taking=posted)
+            return await _accept(agent, letter, posted, steer=working and not letter.task)
         case SetMode(mode) if agent.parts.gate.permits_mode(mode):
             await agent.parts.sandbox.set_writable(mode != "plan")
             await journal.append(memory.setting(journal.state.setup.folder, mode), taking=posted)
@@ -97,25 +104,20 @@ async def _deliver(agent: Agent, posted: Posted, *, steer: bool) -> Stopped | No
     return None
 
 
-async def accept(
-    agent: Agent,
-    text: str,
-    images: tuple[Image, ...],
-    *,
-    steer: bool = False,
-    taking: Posted | None = None,
-) -> Stopped | None:
+async def _accept(agent: Agent, said: Say, posted: Posted, *, steer: bool) -> Stopped | None:
     """Put a prompt on record, unless a hook refuses it."""
-    journal, prompt = agent.journal, Prompt(text, images, steer)
-    hook = None
+    journal = agent.journal
+    events: list[Event] = [Prompt(said.text, said.images, steer)]
+    if said.data:
+        events.append(await calling.attachment(agent, said.data))
     if journal.state.setup.role == "main":
-        hook = await agent.fire("UserPromptSubmit", prompt=text)
-    if hook and (hook.block is not None or hook.halt):
-        await journal.append(Note("hook", f"A prompt was refused. {hook.block}"), taking=taking)
-        return Stopped("hook_rejected", hook.block or "")
-    await journal.append(prompt, actor=agent.parts.user, taking=taking)
-    if hook and hook.context:
-        await journal.append(Note("hook", hook.context, shown=True))
+        hook = await agent.fire("UserPromptSubmit", prompt=said.text)
+        if hook.block is not None or hook.halt:
+            await journal.append(Note("hook", f"A prompt was refused. {hook.block}"), taking=posted)
+            return Stopped("hook_rejected", hook.block or "")
+        if hook.context:
+            events.append(Note("hook", hook.context, shown=True))
+    await journal.append(*events, taking=posted)
     return None
 
 

@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from abhed.control.state import apply, fold
 from abhed.core.entry import Delta, Entry, Listener
-from abhed.core.events import Event, Note, Prefix, Prompt, Stopped
+from abhed.core.events import Event, Note, Prefix, Stopped
 from abhed.core.inbox import Letter, Posted
 from abhed.core.secrets import Secrets
 from abhed.core.text import whole
@@ -17,7 +17,6 @@ INBOX_SECONDS = 0.25
 """How soon a letter from another process is noticed."""
 
 _OUTSIDE_TEXT: dict[type, tuple[str, ...]] = {
-    Prompt: ("text",),
     Prefix: ("memory",),
     Note: ("text", "quoted"),
     Stopped: ("detail",),

@@ -53,6 +53,8 @@ class Agent:
     tools: dict[str, Tool] = field(default_factory=dict)
     entered: set[str] = field(default_factory=set)
     """Folders that have been searched for an ABHED.md."""
+    awaited: set[str] = field(default_factory=set)
+    """The calls for which an answer is being waited for."""
 
     def scope(self, folder: str | None = None) -> Scope:
         state = self.journal.state

@@ -12,7 +12,6 @@ from msgspec.structs import replace
 from abhed.control import driver, memory
 from abhed.control.accounts import spent_under
 from abhed.control.budget import Budget
-from abhed.control.calling import attachment
 from abhed.control.journal import Journal
 from abhed.control.parts import Agent, Parts
 from abhed.control.session_tools import session_tools
@@ -57,6 +56,8 @@ class Session:
         self._work: asyncio.Task[Stopped] | None = None
         self._halt: Stopped | None = None
         self._greeted = False
+        self.opening: list[Event] = []
+        """What follows the `started` of a session that has no events yet."""
         tools = [*self._shell.tools, READ, WRITE, EDIT, GREP, GLOB, task_tool(self)]
         tools += [*session_tools(self.agent), *parts.tools]
         self.agent.tools = {tool.spec.name: tool for tool in tools}
@@ -86,18 +87,18 @@ class Session:
 
         `data` goes with the prompt, marked as untrusted: piped input, or attached files.
         """
-        if prompt is None and not self.state.prompts:
+        self._require_idle()
+        if prompt is not None:
+            # The inbox holds it first, so that no crash leaves a session without its task.
+            await self._say(prompt, images, data, task=True)
+        fresh = driver.starts_task(await self._journal.log.letters())
+        if not (fresh or self.state.prompts):
             raise AbhedError(f"Session {self.id} has no task yet. Give it a prompt.")
 
         async def work() -> Stopped:
-            refused = await self._greet()
-            if prompt is not None and not refused:
-                refused = await driver.accept(self.agent, prompt, tuple(images))
-            if data and not refused:
-                await self._journal.append(await attachment(self.agent, data))
-            return refused or await driver.drive(self.agent)
+            return await self._greet() or await driver.drive(self.agent)
 
-        return await self._bracketed(work, fresh=prompt is not None)
+        return await self._bracketed(work, fresh=fresh)
 
     async def compact(self, focus: str = "") -> Stopped:
         """Between runs: summarise the conversation now."""
@@ -120,9 +121,9 @@ class Session:
 
         await (work() if self.running else self._bracketed(work, fresh=True))
 
-    async def steer(self, text: str, images: Sequence[Image] = ()) -> None:
+    async def steer(self, text: str, images: Sequence[Image] = (), *, data: str = "") -> None:
         """Say something that the model hears at the next tool boundary."""
-        await self._journal.post(Say(whole(text), tuple(images)), self.parts.user)
+        await self._say(text, images, data, task=False)
 
     async def answer(
         self, asked: Entry, *, allow: bool, always: bool = False, message: str = ""
@@ -165,8 +166,8 @@ class Session:
         """Between runs: make a new session with this context, and return its id to resume."""
         log, _ = await self.parts.store.drive(new_id())
         try:
-            events = [Started(self.setup), self.inheritance(), Stopped("completed")]
-            await log.append(events, sync=True)  # type: ignore[arg-type]
+            events: list[Event] = [Started(self.setup), self.inheritance(), Stopped("completed")]
+            await log.append(events, sync=True)
         finally:
             await log.close()
         return log.session
@@ -181,10 +182,18 @@ class Session:
             self.parts.journals.pop(self.id, None)
             await self._journal.log.close()
 
-    async def _bracketed(self, work: Callable[[], Awaitable[Stopped]], *, fresh: bool) -> Stopped:
-        """Do the work between a `started` and a `stopped`, however it ends."""
+    def _require_idle(self) -> None:
         if self.running:
             raise AbhedError("The session is running. Steer it, or interrupt it first.")
+
+    async def _say(self, text: str, images: Sequence[Image], data: str, *, task: bool) -> None:
+        clean = self._journal.clean
+        actor = self.parts.user if self.setup.role == "main" else "model"
+        await self._journal.post(Say(clean(text), tuple(images), clean(data), task), actor)
+
+    async def _bracketed(self, work: Callable[[], Awaitable[Stopped]], *, fresh: bool) -> Stopped:
+        """Do the work between a `started` and a `stopped`, however it ends."""
+        self._require_idle()
         self._halt, self._work = None, asyncio.create_task(self._guarded(work, fresh))
         watcher = asyncio.create_task(self._watch())
         cancelled = False
@@ -226,6 +235,8 @@ class Session:
         read_only = tuple(name for name, tool in self.agent.tools.items() if tool.read_only)
         setup = replace(self.setup, read_only=read_only)
         events: list[Event] = [Started(setup), *cut_short(state, known=False, all_calls=fresh)]
+        if not state.seq:
+            events += self.opening
         setting = memory.setting(setup.folder, setup.mode)
         if state.standing.get("setting") != setting.text:
             events.append(setting)

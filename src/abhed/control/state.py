@@ -185,6 +185,7 @@ def apply(state: State, entry: Entry) -> None:
         case Forked():
             messages = msgspec.json.decode(event.messages, type=list[Message])
             _rebuild(state, messages, "fork")
+            state.conversation.sent = len(messages)
             state.prompts, state.plan = list(event.prompts), event.plan
         case Stopped():
             state.stopped = event

@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from abhed.control.agents import BUILT_IN, Kind, own_kinds
 from abhed.control.journal import Journal
 from abhed.core.errors import ToolError
-from abhed.core.events import Event, Facts, Note, Setup, Started, Stopped
+from abhed.core.events import Facts, Note, Setup, Stopped
 from abhed.core.text import BYTES_PER_TOKEN, shorten
 from abhed.tools.tool import Context, Result, Tool, spec
 
@@ -69,7 +69,7 @@ async def _task(
         if state.task.prompt and finished and state.stopped:
             stopped = state.stopped
         else:
-            stopped = await child.run(None if state.task.prompt else prompt)
+            stopped = await child.run(None if state.seq else prompt)
         return await _report(parent, child, stopped, context.cap)
 
 
@@ -107,11 +107,9 @@ async def _child(
     log, history = await parts.store.drive(f"{parent.id}.{sha256(call.encode()).hexdigest()[:8]}")
     journal = Journal(log, history, parts.listeners, parts.secrets)
     child = Session(parts, journal, model, setup, parent.agent.budget)
-    if not history:
-        only = f" Use only: {', '.join(setup.tools)}." if setup.tools is not None else ""
-        role = f"You are a subagent. {kind.role}{only} Your answer is a report of under 900 words."
-        opening: list[Event] = [Started(setup), *([parent.inheritance()] if fork else [])]
-        await journal.append(*opening, Note("role", role, shown=True))
+    only = f" Use only: {', '.join(setup.tools)}." if setup.tools is not None else ""
+    role = f"You are a subagent. {kind.role}{only} Your answer is a report of under 900 words."
+    child.opening = [*([parent.inheritance()] if fork else []), Note("role", role, shown=True)]
     return child
 
 

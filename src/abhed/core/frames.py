@@ -9,7 +9,7 @@ import re
 MARK = "␛"
 
 _AFTER_ANGLE = r"""
-    /?(?:untrusted|notice)\b
+    [ ]?/?[ ]?(?i:untrusted|notice)\b
   | [|｜] | [a-z_]{1,30}\|>
   | /?(?:s|bos|eos|think|tools|tool_calls?|tool_responses?|(?:start|end)_of_\w{1,20})>
   | /?(?:seed|mm|minimax|atem):\w | /?\w{1,20}:opensource> | SPECIAL_\d | extra_id_\d

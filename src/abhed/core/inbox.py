@@ -14,6 +14,10 @@ class BaseLetter(Struct, frozen=True, tag_field="type"):
 class Say(BaseLetter, frozen=True, tag="say"):
     text: str
     images: tuple[Image, ...] = ()
+    data: str = ""
+    """Untrusted text that goes with it: piped input, or attached files."""
+    task: bool = False
+    """It starts a new task at once, and does not wait for a tool boundary."""
 
 
 class Answer(BaseLetter, frozen=True, tag="answer"):

@@ -58,7 +58,7 @@ class Chain:
         result, link, now = [], self.link, datetime.now(UTC)
         parent = self.session.rpartition(".")[0] or None
         for seq, event in enumerate(events, self.seq + 1):
-            origin = _provenance(event)
+            origin = _provenance(event, actor)
             envelope = Envelope(
                 format=FORMAT,
                 tenant=self._tenant,
@@ -128,8 +128,10 @@ class Chain:
         return hmac.digest(self._key, message, "sha256")
 
 
-def _provenance(event: Event) -> Provenance:
+def _provenance(event: Event, actor: str | None) -> Provenance:
     match event:
+        case Prompt() if actor == "model":
+            return Provenance("model", "model")
         case Prompt():
             return Provenance("user", "user")
         case Reply() | Action(by="model"):

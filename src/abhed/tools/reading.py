@@ -66,8 +66,22 @@ def refuse_binary(path: str, content: bytes) -> None:
         )
 
 
+def is_notebook(file: File) -> bool:
+    """A damaged one is treated as text, so that it can be mended."""
+    if not file.path.endswith(".ipynb"):
+        return False
+    from abhed.tools.notebooks import problem
+
+    return problem(file.content) is None
+
+
 def shown(file: File, first: int, limit: int, cap: int) -> Result:
-    result = page(file.content, first, limit, cap)
+    content = file.content
+    if is_notebook(file):
+        from abhed.tools.notebooks import as_text
+
+        content = as_text(content)
+    result = page(content, first, limit, cap)
     facts = Facts(seen={file.path: digest(file.content)})
     return Result(result.output, result.remark, facts=facts)
 

@@ -46,7 +46,10 @@ async def glob(context: Context, pattern: str) -> Result:
     start, rest = literal_start(pattern if "/" in pattern else f"**/{pattern}")
     if (await context.sandbox.run(["test", "-d", start or "."], folder=context.folder)).code:
         return Result(remark="No files match.")
-    matches = glob_regex(rest).fullmatch
+    try:
+        matches = glob_regex(rest).fullmatch
+    except ValueError as error:
+        raise ToolError(f"{error}.") from None
     names = await list_files(context.sandbox, context.absolute(start))
     found = [os.path.join(start, name) for name in names if matches(name)]
     return Result("\n".join(found), "" if found else "No files match.")

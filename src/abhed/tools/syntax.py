@@ -47,7 +47,7 @@ def _parse_error(suffix: str, content: bytes) -> str | None:
         if suffix in (".py", ".pyi"):
             with warnings.catch_warnings(action="ignore"):
                 compile(content, "file", "exec", dont_inherit=True)
-        elif suffix in (".json", ".ipynb"):
+        elif suffix == ".json":
             import_module("json").loads(content)
         elif suffix == ".toml":
             import_module("tomllib").loads(content.decode("utf-8-sig", "replace"))

@@ -10,7 +10,7 @@ from abhed.core.secrets import MASK
 from abhed.core.text import shorten, whole
 from abhed.execution.channel import OpError
 from abhed.execution.sandbox import File
-from abhed.tools.reading import missing, refuse_binary, shown
+from abhed.tools.reading import is_notebook, missing, refuse_binary, shown
 from abhed.tools.syntax import syntax_error
 from abhed.tools.tool import Context, Result, Tool, digest, spec
 
@@ -27,6 +27,11 @@ class _Change(Struct, frozen=True):
 
 
 async def _write(context: Context, path: str, content: str) -> _Change | Result:
+    if path.endswith(".ipynb"):
+        from abhed.tools.notebooks import problem
+
+        if why := problem(content.encode()):
+            raise ToolError(f"Not written: that is not a notebook ({why}). Change cells with edit.")
     file = await context.sandbox.read(context.absolute(path))
     if file is None:
         return _Change(path, None, _encoded(content, ""))
@@ -51,6 +56,7 @@ async def _edit(
     context: Context, path: str, old: str, new: str, all: bool = False
 ) -> _Change | Result:
     from abhed.tools.matching import Miss, replaced
+    from abhed.tools.notebooks import edited
 
     file = await context.sandbox.read(context.absolute(path))
     if not old and not (file and file.content):
@@ -63,7 +69,8 @@ async def _edit(
     text = _text(file)
     body = text.removeprefix(_BOM)
     try:
-        changed, remark = replaced(body, old, new, everywhere=all)
+        change = edited if is_notebook(file) else replaced
+        changed, remark = change(body, old, new, everywhere=all)
     except Miss as miss:
         hint = " These are the nearest lines." if miss.nearest else ""
         return Result(miss.nearest, f"{miss}{hint}", ok=False)
