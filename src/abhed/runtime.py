@@ -26,6 +26,7 @@ from abhed.execution.sandbox import Sandbox
 from abhed.inference.model import Model
 from abhed.inference.router import Router
 from abhed.policy.gate import Gate
+from abhed.tools.skills import skill_tool
 from abhed.tools.tool import Tool
 
 _LIMITS = ("max_turns", "max_tokens", "timeout")
@@ -98,7 +99,11 @@ async def open_session(
         )
         if kinds := await own_kinds(parts):
             parts.indexes.append(index_of(kinds))
+        if skills := await skill_tool(config.home, sandbox):
+            parts.tools.append(skills[0])
+            parts.indexes.append(skills[1])
         log, history = await parts.store.drive(resume or new_id())
+        stack.push_async_callback(log.close)
         session = Session(
             parts, Journal(log, history, parts.listeners, secrets), model, setup, None
         )

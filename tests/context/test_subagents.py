@@ -1,6 +1,5 @@
 import asyncio
 import json
-import os
 import threading
 
 from hypothesis import given
@@ -38,7 +37,7 @@ def test_twenty_run_at_once_on_the_parents_prefix(abhed, model, workspace):
     model.otherwise = lambda body: f"report {everyone.wait()}" if is_child(body) else "Done."
     ran = abhed.run("the parent's words")
     parent, *firsts = model.raw_requests[:21]
-    assert all(len(os.path.commonprefix([parent, each])) / len(each) > 0.85 for each in firsts)
+    assert all(parent.startswith(each[: len(each) * 85 // 100]) for each in firsts)
     assert all(b"Project rule." in each and b"parent's words" not in each for each in firsts)
     assert len({result for result in model.results() if "report" in result}) == 20
     assert {event["parent"] for event in ran.events()} == {None, ran.session}

@@ -42,8 +42,8 @@ EDITS = {
         "it's here: 'new'",
         "it’s\u00a0here: 'new'\n".encode(),
     ),
-    "control token, as shown": (b"<|im_start|>a\n", "<␛|im_start|>a", "<␛|im_start|>b", b"<|im_start|>b\n"),
-    "control token, plain": (b"<|im_start|>a\n", "<|im_start|>a", "<|im_start|>b", b"<|im_start|>b\n"),
+    "control token, as shown": (b"<|end|>a\n", "<␛|end|>a", "<␛|end|>b", b"<|end|>b\n"),
+    "control token, plain": (b"<|end|>a\n", "<|end|>a", "<|end|>b", b"<|end|>b\n"),
     "backslashes": (b"p = 1\n", "1", r"'\1\g<0>\n'", rb"p = '\1\g<0>\n'" + b"\n"),
 }  # fmt: skip
 

@@ -2,6 +2,7 @@
 
 import asyncio
 from contextlib import suppress
+from typing import TypeVar
 
 from msgspec.structs import replace
 
@@ -12,6 +13,8 @@ from abhed.core.inbox import Letter, Posted
 from abhed.core.secrets import Secrets
 from abhed.core.text import whole
 from abhed.data.log import Log
+
+L = TypeVar("L", bound=Letter)
 
 INBOX_SECONDS = 0.25
 """How soon a letter from another process is noticed."""
@@ -64,6 +67,14 @@ class Journal:
     async def post(self, letter: Letter, actor: str) -> None:
         await self.log.post(letter, actor)
         self._mail.set()
+
+    async def withdraw(self, kind: type[L]) -> list[L]:
+        taken = []
+        for posted in await self.log.letters():
+            if isinstance(posted.letter, kind):
+                await self.append(taking=posted)
+                taken.append(posted.letter)
+        return taken
 
     async def wait_for_mail(self) -> None:
         with suppress(TimeoutError):

@@ -55,12 +55,16 @@ class Session:
         self._journal, self._shell = journal, Shell()
         self._work: asyncio.Task[Stopped] | None = None
         self._halt: Stopped | None = None
-        self._greeted = False
+        self._greeted, self._idle = False, asyncio.Event()
+        self._idle.set()
         self.opening: list[Event] = []
         """What follows the `started` of a session that has no events yet."""
         tools = [*self._shell.tools, READ, WRITE, EDIT, GREP, GLOB, task_tool(self)]
         tools += [*session_tools(self.agent), *parts.tools]
         self.agent.tools = {tool.spec.name: tool for tool in tools}
+        if len(self.agent.tools) < len(tools):
+            names = [tool.spec.name for tool in tools]
+            raise SettingsError(f"Two tools are named {max(names, key=names.count)}. Rename yours.")
         parts.journals[self.id] = journal
 
     @property
@@ -125,6 +129,10 @@ class Session:
         """Say something that the model hears at the next tool boundary."""
         await self._say(text, images, data, task=False)
 
+    async def withdraw(self) -> list[Say]:
+        """Take back what was said with `steer` and has not been heard yet."""
+        return await self._journal.withdraw(Say)
+
     async def answer(
         self, asked: Entry, *, allow: bool, always: bool = False, message: str = ""
     ) -> None:
@@ -145,6 +153,7 @@ class Session:
         if not self.parts.gate.permits_mode(mode):
             raise SettingsError(f"The managed settings do not allow the {mode} mode.")
         self.setup = replace(self.setup, mode=mode, flags=self.setup.flags | {"mode": mode})
+        await self._journal.withdraw(SetMode)
         if self.running:
             await self._journal.post(SetMode(mode), self.parts.user)
 
@@ -174,6 +183,8 @@ class Session:
 
     async def close(self) -> None:
         try:
+            self.interrupt()
+            await self._idle.wait()
             if self._greeted and self.setup.role == "main":
                 with suppress(SandboxError):
                     await self.agent.fire("SessionEnd", reason="other")
@@ -197,6 +208,7 @@ class Session:
         self._halt, self._work = None, asyncio.create_task(self._guarded(work, fresh))
         watcher = asyncio.create_task(self._watch())
         cancelled = False
+        self._idle.clear()
         try:
             while not self._work.done():
                 try:
@@ -213,6 +225,7 @@ class Session:
         finally:
             watcher.cancel()
             self._work = None
+            self._idle.set()
         if cancelled:
             raise asyncio.CancelledError
         return self.state.stopped or stopped

@@ -16,7 +16,7 @@ from abhed.core.events import EXIT_CODES, Action, Boundary, Note, Observation, R
 from abhed.core.settings.schema import Config
 from abhed.core.text import one_line, printable
 from abhed.execution.launch import Launched
-from abhed.runtime import open_session
+from abhed.sdk import connect
 
 _QUIET_NOTES = ("setting", "role", "memory", "attachment", "checkpoint")
 _COMMANDS_SHOWN = 5
@@ -32,7 +32,7 @@ def run_unattended(
     as_json: bool,
 ) -> int:
     async def main() -> int:
-        async with open_session(config, resume=resume, launched=launched) as session:
+        async with connect(config, resume=resume, launched=launched) as session:
             for notice in (*config.warnings, *session.parts.sandbox.notices):
                 _say(notice)
             printer = _Printer(session, as_json)
