@@ -1,0 +1,131 @@
+"""One source of settings: reading it, and checking it before it meets the others."""
+
+import os
+import re
+import stat
+from collections.abc import Sequence
+from typing import Literal
+
+import msgspec
+from msgspec import Struct
+
+from abhed.core.errors import SettingsError
+from abhed.core.events import Json
+from abhed.core.settings.rules import parse_rule
+
+FILE_LIMIT = 1 << 20
+
+Origin = Literal["user", "granted", "project", "variables", "flags", "managed"]
+Key = Sequence[str | int]
+
+
+class Layer(Struct, frozen=True):
+    origin: Origin
+    source: str
+    """The file's path, or words for a source that has none."""
+    table: Json
+    text: str = ""
+
+    def error(self, key: Key, problem: str) -> SettingsError:
+        from abhed.core.settings.problems import located
+
+        return SettingsError(f"{located(self, key)}: {problem}")
+
+
+def read_file(path: str, *, follow: bool = True) -> bytes | None:
+    """None if it is absent. A file that is there but cannot be read is an error: it may deny."""
+    try:
+        file = os.open(path, os.O_RDONLY | os.O_NONBLOCK | (0 if follow else os.O_NOFOLLOW))
+    except (FileNotFoundError, NotADirectoryError):
+        if not os.path.islink(path):
+            return None
+        raise SettingsError(f"{path} is a link to nothing. Mend or remove it.") from None
+    except OSError as error:
+        if not follow and os.path.islink(path):
+            raise SettingsError(f"{path} is a link. Put the file itself there.") from None
+        raise SettingsError(f"Cannot read {path}: {error.strerror}.") from None
+    try:
+        if not stat.S_ISREG(os.fstat(file).st_mode):
+            raise SettingsError(f"{path} is not an ordinary file. Replace or remove it.")
+        with open(file, "rb", closefd=False) as opened:
+            content = opened.read(FILE_LIMIT + 1)
+    finally:
+        os.close(file)
+    if len(content) > FILE_LIMIT:
+        raise SettingsError(f"{path} is over the limit of {FILE_LIMIT >> 20} MiB for settings.")
+    return content
+
+
+def text_of(path: str, content: bytes) -> str:
+    try:
+        return content.decode("utf-8-sig").replace("\r\n", "\n")
+    except UnicodeDecodeError:
+        raise SettingsError(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
+
+
+def parsed(origin: Origin, path: str, content: bytes | None) -> Layer:
+    if not content:
+        return Layer(origin, path, {})
+    import tomllib
+
+    text = text_of(path, content)
+    try:
+        return Layer(origin, path, tomllib.loads(text), text)
+    except (ValueError, RecursionError) as error:
+        raise SettingsError(f"{path} is not valid TOML: {error}.") from None
+
+
+def checked(layer: Layer, shape: type[Struct]) -> Layer:
+    """The layer with its rules in their usual spelling. Anything wrong in it is an error."""
+    if not layer.table:
+        return layer
+    try:
+        value = msgspec.convert(layer.table, shape, strict=layer.origin != "variables")
+    except msgspec.ValidationError as error:
+        from abhed.core.settings.problems import first_problem
+
+        raise layer.error(*(first_problem(layer.table, shape) or ((), str(error)))) from None
+    table = dict(layer.table)
+    if layer.origin == "variables":
+        table = {
+            key: given if isinstance(given, dict) else getattr(value, key)
+            for key, given in table.items()
+        }
+    if "permissions" in table:
+        table["permissions"] = {
+            verdict: [_spelled(layer, verdict, at, rule) for at, rule in enumerate(rules)]
+            for verdict, rules in table["permissions"].items()
+        }
+    for event, hooks in table.get("hooks", {}).items():
+        for at, hook in enumerate(hooks):
+            try:
+                matcher_regex(hook.get("matcher", ""))
+            except re.error as error:
+                problem = f"not a regular expression ({error}). Write it like `edit|write`."
+                raise layer.error(("hooks", event, at, "matcher"), problem) from None
+    return Layer(layer.origin, layer.source, table, layer.text)
+
+
+def matcher_regex(matcher: str) -> re.Pattern[str]:
+    return re.compile(".*" if matcher in ("", "*") else matcher, re.IGNORECASE | re.DOTALL)
+
+
+def _spelled(layer: Layer, verdict: str, at: int, rule: str) -> str:
+    try:
+        return str(parse_rule(rule, allowing=verdict == "allow"))
+    except ValueError as error:
+        problem = f"{rule[:200]!r} is not a rule: {error}."
+        raise layer.error(("permissions", verdict, at), problem) from None
+
+
+def merged(lower: Json, upper: Json) -> Json:
+    """Tables merge, lists add up, and any other value of `upper` wins."""
+    result = dict(lower)
+    for key, value in upper.items():
+        below = result.get(key)
+        if isinstance(below, dict) and isinstance(value, dict):
+            value = merged(below, value)
+        elif isinstance(below, list | tuple) and isinstance(value, list | tuple):
+            value = [*below, *(item for item in value if item not in below)]
+        result[key] = value
+    return result
