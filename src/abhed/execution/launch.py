@@ -20,13 +20,20 @@ class Launched(Struct, frozen=True):
     env: dict[str, str]
 
 
-def launch(config: Config, *, attended: bool, writable: bool) -> Launched:
+class View(Struct, frozen=True):
+    host: str
+    at: str
+    mounts: tuple[str, ...] = ()
+
+
+def launch(config: Config, *, attended: bool, writable: bool, view: View | None = None) -> Launched:
+    view = view or View(config.folder, config.folder)
     tier = config.settings.sandbox.tier or "process"
     home = os.path.dirname(_EXECUTOR) if tier == "none" else "/run/abhed"
     boot = f"import sys; sys.path.append({home!r}); import executor.main as m; m.serve()"
     argv = [os.path.realpath(sys.executable), "-IS", "-c", boot]
     if tier == "process":
-        argv = [*_bubblewrap(config.folder, writable), *argv]
+        argv = [*_bubblewrap(view, writable), *argv]
     elif tier != "none":
         raise SandboxError(f"The {tier} tier is not available.")
     ours, theirs = socket.socketpair()
@@ -43,12 +50,16 @@ def launch(config: Config, *, attended: bool, writable: bool) -> Launched:
     return Launched(tier, process, ours, env | config.settings.sandbox.env)
 
 
-def _bubblewrap(folder: str, writable: bool) -> list[str]:
+def _bubblewrap(view: View, writable: bool) -> list[str]:
     argv = """/usr/bin/bwrap --unshare-all --unshare-user --disable-userns --cap-drop ALL
         --die-with-parent --new-session --as-pid-1 --proc /proc --remount-ro /proc --dev /dev
         --tmpfs /tmp""".split()  # noqa: SIM905
     for path in ("/usr", "/bin", "/lib", "/lib64", "/etc/alternatives", sys.base_prefix):
         argv += ["--ro-bind-try", path, path]
     argv += ["--ro-bind", _EXECUTOR, "/run/abhed/executor"]
-    argv += ["--bind" if writable else "--ro-bind", folder, folder]
-    return [*argv, "--ro-bind-try", f"{folder}/.git", f"{folder}/.git", "--remount-ro", "/"]
+    argv += ["--bind" if writable else "--ro-bind", view.host, view.at]
+    argv += ["--ro-bind-try", f"{view.host}/.git", f"{view.at}/.git"]
+    for mount in view.mounts:
+        path = mount.removesuffix(":rw")
+        argv += ["--ro-bind-try" if path == mount else "--bind-try", path, path]
+    return [*argv, "--remount-ro", "/"]

@@ -2,7 +2,9 @@
 
 import asyncio
 import errno
-from collections.abc import Mapping, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Mapping, Sequence
+from contextlib import asynccontextmanager
+from typing import Literal
 
 from msgspec import Struct
 
@@ -10,7 +12,7 @@ from abhed.core.errors import SandboxError
 from abhed.core.events import Json
 from abhed.core.settings.schema import Config
 from abhed.execution.channel import Channel, OnFrame, OpError, Stream
-from abhed.execution.launch import Launched, launch
+from abhed.execution.launch import Launched, View, launch
 
 FILE_LIMIT = 32 << 20
 OUTPUT_QUOTA = 1 << 20
@@ -32,8 +34,14 @@ class Finished(Struct, frozen=True):
 
 
 class Sandbox:
-    def __init__(self, config: Config, *, attended: bool) -> None:
-        self._config, self._attended = config, attended
+    def __init__(self, config: Config, *, attended: bool, session: str | None = None) -> None:
+        self._config, self._attended, self._session = config, attended, session
+        self._view = View(config.folder, config.folder)
+        self.workspace = config.folder
+        """The user's real folder."""
+        self.env: dict[str, str] = {}
+        """Added to every spawn."""
+        self.on_start: list[Callable[[], Awaitable[None]]] = []
         self.folder = config.folder
         """The workspace, as commands see it."""
         self.enclosing: list[str] = []
@@ -47,7 +55,9 @@ class Sandbox:
         self._programs: dict[str, str | None] = {}
 
     async def start(self, launched: Launched | None = None) -> None:
-        launched = launched or launch(self._config, attended=self._attended, writable=self.writable)
+        launched = launched or launch(
+            self._config, attended=self._attended, writable=self.writable, view=self._view
+        )
         self._launched, self.tier = launched, launched.tier
         _, self._channel = await asyncio.get_running_loop().create_unix_connection(
             Channel, sock=launched.channel
@@ -57,6 +67,53 @@ class Sandbox:
         except SandboxError:
             said = launched.process.communicate()[1].decode(errors="replace").strip()
             raise SandboxError(f"The {self.tier} sandbox did not start: {said}") from None
+        for started in self.on_start:
+            await started()
+
+    @property
+    def contained(self) -> bool:
+        return self.tier == "process"
+
+    async def unenforced(self) -> list[tuple[str, Literal["any", "git"]]]:
+        rules = self._config.settings.permissions.deny
+        return [(rule, "any") for rule in rules if rule.startswith(("Read(", "Edit("))]
+
+    @asynccontextmanager
+    async def widened(self, paths: Iterable[str]) -> AsyncIterator["Sandbox"]:
+        git = f"{self.folder}/.git"
+        async with self.sibling(
+            mounts=[f"{git}:rw" for p in paths if f"{p}/".startswith(f"{git}/")]
+        ) as other:
+            yield other
+
+    @asynccontextmanager
+    async def sibling(
+        self,
+        folder: str | None = None,
+        *,
+        writable: bool | None = None,
+        mounts: Sequence[str] = (),
+        at: str | None = None,
+    ) -> AsyncIterator["Sandbox"]:
+        other = Sandbox(self._config, attended=self._attended)
+        host = folder or self._view.host
+        other.folder = (at if self.tier == "process" else None) or host
+        other._view = View(host, other.folder, tuple(mounts))
+        other.writable = self.writable if writable is None else writable
+        try:
+            await other.start()
+            yield other
+        finally:
+            await other.close()
+
+    async def refresh(self) -> None:
+        pass
+
+    async def settle(self) -> str:
+        return ""
+
+    def read_only(self, paths: Iterable[str]) -> None:
+        pass
 
     async def set_writable(self, writable: bool) -> None:
         """Mounts are fixed at start, so this restarts the sandbox and ends its processes."""
@@ -103,7 +160,7 @@ class Sandbox:
         arguments = {
             "argv": argv,
             "folder": folder or self.folder,
-            "env": dict(env),
+            "env": {**self.env, **env},
             "outputs": outputs,
             "quota": quota,
             "eof": stdin is not None,
