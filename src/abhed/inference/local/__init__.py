@@ -1,0 +1,1 @@
+"""`local:` models: llama.cpp in a child process. Only `engine` is imported by the parent."""
