@@ -19,6 +19,7 @@ class ReplyReader:
         *,
         dialect: str | None = None,
         think_open: bool = False,
+        guided: bool = False,
     ) -> None:
         self._tools, self._on_delta = {tool.name for tool in tools}, on_delta
         self._text: list[str] = []

@@ -1,0 +1,1 @@
+"""The markup in which model families write reasoning and tool calls as text."""
