@@ -4,9 +4,8 @@ import os
 from collections.abc import AsyncIterator, Iterator, Mapping
 from contextlib import asynccontextmanager, contextmanager
 from datetime import timedelta
-from ipaddress import ip_address
 from pathlib import Path
-from urllib.parse import urlsplit
+from urllib.parse import SplitResult, urlsplit
 
 from pyreqwest.client import ClientBuilder
 from pyreqwest.exceptions import DetailedPyreqwestError
@@ -21,6 +20,10 @@ class HttpError(Exception):
     """The server could not be reached, or the connection broke. The message names the route."""
 
 
+class UntrustedCertificate(HttpError):
+    """Asking again cannot help."""
+
+
 class Response:
     def __init__(self, response: LibraryResponse) -> None:
         self._response, self._reader = response, response.body_reader
@@ -33,20 +36,41 @@ class Response:
         chunk = await self._reader.read_chunk()
         return None if chunk is None else bytes(chunk)
 
-    async def whole(self) -> bytes:
-        return bytes(await self._reader.bytes())
+    async def whole(self, limit: int = 256 << 20) -> bytes:
+        """The body, or its first `limit` bytes."""
+        body = bytearray()
+        while len(body) < limit and (chunk := await self.chunk()) is not None:
+            body += chunk
+        return bytes(body[:limit])
+
+
+def checked_address(url: str) -> SplitResult:
+    try:
+        parts = urlsplit(url)
+        usable = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
+    except ValueError:
+        usable = False
+    if not usable:
+        raise SettingsError(f"{url!r} is not an address such as http://HOST:8000/v1.")
+    if parts.password is not None:
+        raise SettingsError(
+            f"The address of {parts.hostname} holds a password, which would end up in the log. "
+            "Give the key with api_key_env or api_key_command."
+        )
+    return parts
 
 
 class Http:
+    """A client for one origin. It follows no redirect, so nothing reaches any other."""
+
     def __init__(
         self, base_url: str, headers: Mapping[str, str], ca_file: str | None, connect_timeout: float
     ) -> None:
-        self.base_url = base_url.rstrip("/")
-        parts = urlsplit(base_url)
-        if parts.scheme not in ("http", "https") or not parts.hostname:
-            raise SettingsError(f"{base_url!r} is not an address such as http://HOST:8000/v1.")
-        proxy = _proxy_for(parts.scheme, parts.hostname)
-        self._route = f"through the proxy {urlsplit(proxy).hostname}" if proxy else "directly"
+        self._parts = parts = checked_address(base_url)
+        self.base_url = parts._replace(path=parts.path.rstrip("/"), query="", fragment="").geturl()
+        self.headers = dict(headers)
+        proxy = _proxy_for(parts)
+        self.route = f"through the proxy {urlsplit(proxy).hostname}" if proxy else "directly"
         try:
             builder = (
                 ClientBuilder()
@@ -54,21 +78,28 @@ class Http:
                 .follow_redirects(False)
                 .user_agent(f"abhed/{VERSION}")
                 .connect_timeout(timedelta(seconds=connect_timeout))
-                .default_headers({"content-type": "application/json", **headers})
+                .default_headers({"content-type": "application/json"})
             )
             if proxy:
                 builder = builder.proxy(ProxyBuilder.all(proxy))
-            if ca_file:
-                builder = builder.add_root_certificate_pem(Path(ca_file).expanduser().read_bytes())
+            for certificate in _certificates(ca_file) if ca_file else ():
+                builder = builder.add_root_certificate_pem(certificate)
             self._client = builder.build()
         except (OSError, ValueError) as error:
-            raise SettingsError(f"Cannot set up a connection to {base_url}: {error}") from None
+            raise SettingsError(f"Cannot set up a connection to {self.base_url}: {error}") from None
 
     @asynccontextmanager
     async def request(self, method: str, path: str, body: bytes = b"") -> AsyncIterator[Response]:
-        """Leaving the block early closes the connection, which frees the server's slot."""
-        request = self._client.request(method, self.base_url + path).streamed_read_buffer_limit(0)
+        """Leaving the block early closes the connection, which frees the server's slot.
+
+        A path that begins with `/..` is beside the base address's last part.
+        """
+        url = self.base_url + path
+        if query := self._parts.query:
+            url += f"{'&' if '?' in path else '?'}{query}"
         with self._explained():
+            request = self._client.request(method, url).headers(self.headers)
+            request = request.streamed_read_buffer_limit(0)
             async with (request.body_bytes(body) if body else request).build_streamed() as response:
                 yield Response(response)
 
@@ -82,21 +113,44 @@ class Http:
         except DetailedPyreqwestError as error:
             causes = error.details["causes"]
             cause = causes[-1]["message"] if causes else error.message
-            raise HttpError(f"{self.base_url}, reached {self._route}: {cause}") from None
+            said = f"{self.base_url}, reached {self.route}: {cause}"
+            if "certificate" in cause.lower():
+                raise UntrustedCertificate(
+                    f"{said}. If your organisation's own CA signed it, set the provider's ca_file."
+                ) from None
+            raise HttpError(said) from None
 
 
-def _proxy_for(scheme: str, host: str) -> str | None:
-    names = (f"{scheme}_proxy", f"{scheme.upper()}_PROXY", "all_proxy", "ALL_PROXY")
+def _certificates(ca_file: str) -> list[bytes]:
+    """A bundle holds several, and the client takes one at a time."""
+    begin = b"-----BEGIN CERTIFICATE-----"
+    _, *bodies = Path(ca_file).expanduser().read_bytes().split(begin)
+    if not bodies:
+        raise ValueError(f"{ca_file} holds no certificate in PEM form")
+    return [begin + body for body in bodies]
+
+
+def _proxy_for(target: SplitResult) -> str | None:
+    names = (f"{target.scheme}_proxy", f"{target.scheme.upper()}_PROXY", "all_proxy", "ALL_PROXY")
     proxy = next(filter(None, map(os.environ.get, names)), None)
-    if proxy is None or _is_loopback(host):
+    if proxy is None or _is_direct(target.hostname or "", target.port):
         return None
-    from urllib.request import proxy_bypass
-
-    return None if proxy_bypass(host) else proxy
+    return proxy if "://" in proxy else f"http://{proxy}"
 
 
-def _is_loopback(host: str) -> bool:
-    try:
-        return ip_address(host).is_loopback
-    except ValueError:
-        return host == "localhost"
+def _is_direct(host: str, port: int | None) -> bool:
+    """Loopback, or named by NO_PROXY as a host, a domain or a network."""
+    if host in ("localhost", "127.0.0.1") or host.endswith(".localhost"):
+        return True
+    from ipaddress import ip_address, ip_network
+
+    listed = os.environ.get("no_proxy") or os.environ.get("NO_PROXY", "")
+    for entry in ("127.0.0.0/8", "::1", "0.0.0.0", *listed.lower().replace(",", " ").split()):
+        try:
+            if ip_address(host) in ip_network(entry, strict=False):
+                return True
+        except ValueError:
+            name = entry.removesuffix(f":{port}").lstrip("*.").strip("[]")
+            if entry == "*" or host == name or host.endswith(f".{name}"):
+                return True
+    return False

@@ -1,18 +1,64 @@
 """What differs between models and servers, as data."""
 
-from typing import Literal
+from typing import Any
 
+import msgspec
 from msgspec import Struct
+from msgspec.structs import replace
+
+from abhed.core.events import Json
+from abhed.core.settings.models import ToolMode
+from abhed.data.registry import Record, RegistryError
 
 
 class Profile(Struct, frozen=True):
+    """The registry holds some of these fields: add with a default, and never rename."""
+
     window: int | None = None
     window_source: str = "unknown"
     working_limit: int | None = None
     """Recall fades past this many tokens, so sessions compact here."""
-    tool_calls: Literal["native", "text", "guided"] = "native"
+    tool_calls: ToolMode = "native"
     dialect: str | None = None
     strategy: str | None = None
     """What the probe found that this model can drive."""
     effort: str | None = None
     images: bool = False
+    family: str = "generic"
+    schemas: bool = False
+    """The server really holds a reply to a JSON Schema."""
+    reasons: bool | None = None
+    """Whether the model can reason, where its server says."""
+    replay_reasoning: bool = True
+    think_open: bool = False
+    """The template opens the reasoning and the server leaves it in the text."""
+    probed: bool = False
+
+
+def overlaid(profile: Profile, *layers: dict[str, Any]) -> Profile:
+    """Later layers win. None, and what is no field of a profile, count for nothing."""
+    known = Profile.__struct_fields__
+    given = (each for layer in layers for each in layer.items())
+    return replace(profile, **{key: it for key, it in given if key in known and it is not None})
+
+
+class Probed(Struct, frozen=True):
+    """A model's record in the registry."""
+
+    profile: Json
+    """Only the fields that the probe could settle."""
+    address: str | None = None
+    """The server that it was found on. It says nothing about any other."""
+    checks: tuple[Json, ...] = ()
+
+
+def probed_in(record: Record) -> Probed:
+    try:
+        probed = msgspec.convert(record.value, Probed)
+        msgspec.convert(probed.profile, Profile)
+    except msgspec.ValidationError as error:
+        raise RegistryError(
+            f"The stored profile of {record.name} is not usable: {error}. "
+            f"Run: abhed models probe {record.name}"
+        ) from None
+    return probed

@@ -1,0 +1,78 @@
+"""Gets a provider's key from a variable or a command."""
+
+import asyncio
+import os
+import signal
+from contextlib import suppress
+
+from abhed.core.errors import SettingsError
+from abhed.core.secrets import Secrets
+from abhed.core.settings.models import Provider
+from abhed.core.text import one_line
+from abhed.inference.servers.kinds import SERVERS, Server
+
+COMMAND_SECONDS = 60
+
+
+async def key_of(name: str, provider: Provider, secrets: Secrets) -> str:
+    """Empty if there is none. A vendor's usual variable goes only to the provider of that name."""
+    if provider.api_key_command:
+        key = await _printed_by(name, provider.api_key_command)
+    elif provider.api_key_env:
+        if not (key := os.environ.get(provider.api_key_env, "").strip()):
+            raise SettingsError(
+                f"providers.{name}.api_key_env names a variable that is not set. "
+                f"Set {_shown(provider.api_key_env)} to the key."
+            )
+    else:
+        usual = SERVERS[name].key_variable if name in SERVERS else None
+        key = os.environ.get(usual, "").strip() if usual else ""
+    return checked_key(name, key, secrets)
+
+
+def checked_key(name: str, key: str, secrets: Secrets) -> str:
+    secrets.add(key)
+    if not (key.isascii() and key.isprintable()):
+        raise SettingsError(f"The key for {name} must be one line of plain ASCII.")
+    return key
+
+
+def headers_for(server: Server, key: str) -> dict[str, str]:
+    headers = {"authorization": f"Bearer {key}"} if key else {}
+    if server.api == "messages":
+        headers |= {"anthropic-version": "2023-06-01"} | ({"x-api-key": key} if key else {})
+    return headers
+
+
+def _shown(variable: str) -> str:
+    """People paste the key itself where its variable's name belongs."""
+    return variable if variable.isidentifier() and variable.isupper() else "that variable"
+
+
+async def _printed_by(name: str, command: str) -> str:
+    # Not in the workspace: the model can write there, and this runs outside the sandbox.
+    process = await asyncio.create_subprocess_shell(
+        command,
+        cwd="/",
+        stdin=asyncio.subprocess.DEVNULL,
+        stdout=asyncio.subprocess.PIPE,
+        stderr=asyncio.subprocess.PIPE,
+        start_new_session=True,
+    )
+    setting = f"providers.{name}.api_key_command"
+    try:
+        out, err = await asyncio.wait_for(process.communicate(), COMMAND_SECONDS)
+    except TimeoutError:
+        raise SettingsError(f"{setting} gave no key within {COMMAND_SECONDS} s.") from None
+    finally:
+        if process.returncode is None:
+            with suppress(ProcessLookupError):
+                os.killpg(process.pid, signal.SIGKILL)
+            await process.wait()
+    key = out.decode("utf-8-sig", "replace").strip()
+    if process.returncode or not key:
+        ending = (
+            f"ended with status {process.returncode}" if process.returncode else "printed nothing"
+        )
+        raise SettingsError(f"{setting} {ending}. {one_line(err.decode(errors='replace'), 300)}")
+    return key
