@@ -43,9 +43,14 @@ def read_record(home: Home, folder: str) -> Record:
 
 
 def update_record(
-    home: Home, folder: str, *, trusted: str | None = None, allow: Sequence[str] = ()
+    home: Home,
+    folder: str,
+    *,
+    trusted: str | None = None,
+    allow: Sequence[str] = (),
+    forget: Sequence[str] = (),
 ) -> None:
-    """Add to the record. An empty `trusted` withdraws trust."""
+    """Change the record. An empty `trusted` withdraws trust."""
     import fcntl
 
     path = record_path(home, folder)
@@ -56,7 +61,7 @@ def update_record(
         new = Record(
             old.folder,
             trusted=old.trusted if trusted is None else trusted or None,
-            allow=tuple(dict.fromkeys((*old.allow, *allow))),
+            allow=tuple(it for it in dict.fromkeys((*old.allow, *allow)) if it not in forget),
         )
         write_private(path, msgspec.json.format(msgspec.json.encode(new)) + b"\n")
     finally:
