@@ -1,0 +1,209 @@
+"""Reads a block of calls: wrappers around tags, named JSON, call objects or Python calls.
+
+No two families' markup means different things, so every grammar is tried whatever the dialect.
+"""
+
+import re
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+from abhed.core.events import ToolSpec
+from abhed.inference.arguments import Written, tool_named
+from abhed.inference.dialects.literals import Literals
+from abhed.inference.dialects.markers import CLOSER, HEADER, NAME, WRAPPERS
+from abhed.inference.dialects.source import Broken, Source
+from abhed.inference.dialects.tags import ELEMENTS_CALL, TAGS, element_call, tagged_call
+
+_GAP = r"\s{0,9}"
+NAMED = [
+    # A head with the group `name`, and perhaps `id`. One object of arguments follows it.
+    ("harmony", rf"(?=[^\n]{{0,99}}?to=(?P<name>{NAME}))(?P<header>{HEADER})"),
+    (
+        "kimi-k2",
+        rf"<\|tool_call_begin\|>{_GAP}(?P<id>(?P<name>{NAME})(?::\d+)?)"
+        rf"{_GAP}<\|tool_call_argument_begin\|>",
+    ),
+    (
+        "deepseek-v3.1",
+        rf"<｜tool▁call▁begin｜>(?:function<｜tool▁sep｜>(?=\w))?(?P<name>{NAME})"
+        r"(?:<｜tool▁sep｜>|(?=\n))",
+    ),
+    (
+        "mistral",
+        rf"\[TOOL_CALLS\] ?(?P<name>{NAME})(?:\[CALL_ID\](?P<id>\w{{1,64}}))?(?:\[ARGS\]|(?=\{{))",
+    ),
+    ("gemma4", rf"(?:<\|tool_call>{_GAP})?call:(?P<name>{NAME})(?=\{{)"),
+    ("llama3-json", rf"<function=(?P<name>{NAME})>(?={_GAP}\{{)"),
+    ("kimi-k3", rf"{TAGS['kimi-k3'].call}<\|open\|>json[^<]{{0,40}}<\|sep\|>"),
+]
+_NAME_KEYS = ("name", "tool_name", "tool", "function")
+_ARGUMENT_KEYS = ("arguments", "parameters", "args", "input")
+_OTHER_KEYS = ("id", "type", "tool_call_id")
+
+_CLOSER = re.compile(rf"{CLOSER}|```(?=\s*(?:\Z|<))")
+_SURPLUS = re.compile(r"[}\]]+(?![<\w])")
+_FENCE = re.compile(r"```\w{0,20}\n")
+_OBJECTS = re.compile(r"\[?\s*\{|\[\s*\]")
+_PYTHON = re.compile(rf"\[?\s*{NAME}\(")
+_PYTHON_CALL = re.compile(rf"\s*({NAME})\(")
+_ENDS_LINE = re.compile(r"[ \t\r]*(?:\Z|[\n<\[{;,`])")
+
+
+class Block(NamedTuple):
+    calls: list[Written]
+    end: int
+    family: str
+    marked: bool
+    """It has markup of its own, and is not just JSON or Python that looks like a call."""
+
+
+def read_block(source: Source, at: int, tools: Mapping[str, ToolSpec]) -> Block | None:
+    """The calls that begin at `at`, or None if there is only a marker here. May raise Broken."""
+    wrapper = ""
+    for _ in range(4):
+        if found := _marked_call(source, at):
+            family, call, at = found
+            family = wrapper if wrapper == "seed-oss" else family
+            return Block([call], _past_closers(source, at)[0], family, True)
+        if not (opened := _wrapper(source, at)):
+            break
+        wrapper, at = opened[0], source.skip(opened[1])
+        if wrapper == "seed-oss":
+            source.dialect = wrapper
+    if wrapper and (fence := source.match(_FENCE, at)):
+        at = source.skip(fence.end())
+    if not wrapper:
+        return _unmarked(source, at, tools)
+    if not (read := _listed(source, at)):
+        return None
+    return Block(read[0], _past_closers(source, read[1])[0], wrapper, True)
+
+
+def _unmarked(source: Source, at: int, tools: Mapping[str, ToolSpec]) -> Block | None:
+    """With no markup, it is a call only if it has a call's shape and names an offered tool."""
+    try:
+        read = _listed(source, at)
+    except Broken:
+        start = source.text[at : at + 200]
+        named = re.match(
+            rf"""\[?\s*\{{\s*["']name["']\s*:\s*["']({NAME})["']\s*,\s*["'](?:{"|".join(_ARGUMENT_KEYS)})|\[({NAME})\(\w+=""",
+            start,
+        )
+        if named and (named[1] or named[2]) in tools:
+            raise
+        return None
+    if not read or not read[0]:
+        return None
+    calls, (end, closed) = read[0], _past_closers(source, read[1])
+    if not (closed or any(tool_named(call.name, tools) for call in calls)):
+        return None
+    python = source.match(_PYTHON, at)
+    family = "pythonic" if python else "hermes" if closed else "llama3-json"
+    return Block(calls, end, family, closed)
+
+
+def _wrapper(source: Source, at: int) -> tuple[str, int] | None:
+    if found := source.match(re.compile("|".join(f"({row[1]})" for row in WRAPPERS)), at):
+        return WRAPPERS[(found.lastindex or 1) - 1][0], found.end()
+    return None
+
+
+def _past_closers(source: Source, at: int) -> tuple[int, bool]:
+    closed, closer = False, re.compile(rf"(?:```\s{{0,9}})?(?:{CLOSER})")
+    while found := source.match(closer, source.skip(at)):
+        at, closed = found.end(), True
+    return at, closed
+
+
+def _marked_call(source: Source, at: int) -> tuple[str, Written, int] | None:
+    if source.text[at : at + 1] == "{":
+        return None
+    for family, pattern in NAMED:
+        if head := source.match(re.compile(pattern), at):
+            if family == "harmony" and "to=" not in head["header"]:
+                return None
+            return family, *_named_call(source, head, family)
+    for family, tags in TAGS.items():
+        if head := source.match(re.compile(tags.call), at):
+            return family, *tagged_call(source, head, tags)
+    if head := source.match(re.compile(ELEMENTS_CALL), at):
+        return "minimax-m3", *element_call(source, head)
+    return None
+
+
+def _named_call(source: Source, head: re.Match[str], family: str) -> tuple[Written, int]:
+    at = source.skip(head.end())
+    if fence := source.match(_FENCE, at):
+        at = fence.end()
+    reader = Literals(source, at, "gemma" if family == "gemma4" else "json", _CLOSER)
+    arguments = {} if source.match(_CLOSER, at) else _last_value(source, reader)
+    if isinstance(arguments, str):
+        reader.repairs.append("decoded arguments that were sent as a string")
+    name, call = head["name"].removeprefix("functions."), head.groupdict().get("id") or ""
+    raw = source.text[at : reader.at]
+    return Written(name, arguments, raw, call, tuple(reader.repairs)), reader.at
+
+
+def _last_value(source: Source, reader: Literals, envelopes: int = 0) -> Any:
+    value = reader.value(envelopes=envelopes)
+    if surplus := source.match(_SURPLUS, source.skip(reader.at)):
+        reader.at = surplus.end()
+        reader.repairs.append("dropped a surplus bracket")
+    # An unescaped quote can end an object early, and then the rest of its string follows.
+    if not source.match(_ENDS_LINE, reader.at):
+        rest = source.search(re.compile(r'["}\n]'), reader.at)
+        if rest and rest[0] != "\n":
+            raise Broken
+    return value
+
+
+def _listed(source: Source, at: int) -> tuple[list[Written], int] | None:
+    """Call objects or Python calls, alone or in a list."""
+    if source.match(_PYTHON, at):
+        return _python_calls(source, at)
+    calls: list[Written] = []
+    end = None
+    while source.match(_OBJECTS, at):
+        reader = Literals(source, at, "json", _CLOSER)
+        value = _last_value(source, reader, 2 if source.text[at] == "[" else 1)
+        raw, repairs = source.text[at : reader.at], tuple(reader.repairs)
+        objects = value if isinstance(value, list) else [value]
+        # Each call of a long list must not store the whole list.
+        calls += [_from_object(each, raw if len(objects) < 9 else "", repairs) for each in objects]
+        end = reader.at
+        reader.take(";") or reader.take(",")
+        at = source.skip(reader.at)
+    return None if end is None else (calls, end)
+
+
+def _from_object(value: object, raw: str, repairs: tuple[str, ...]) -> Written:
+    if not isinstance(value, dict):
+        raise Broken
+    call = value.get("id")
+    fields = value["function"] if isinstance(value.get("function"), dict) else value
+    name = next((fields[key] for key in _NAME_KEYS if key in fields), None)
+    given = [fields[key] for key in _ARGUMENT_KEYS if key in fields]
+    stray = fields.keys() - {*_NAME_KEYS, *_ARGUMENT_KEYS, *_OTHER_KEYS}
+    if not isinstance(name, str) or len(given) > 1 or stray:
+        raise Broken
+    arguments = given[0] if given else {}
+    if isinstance(arguments, str):
+        repairs = (*repairs, "decoded arguments that were sent as a string")
+    return Written(
+        name, arguments, raw or repr(value), call if isinstance(call, str) else "", repairs
+    )
+
+
+def _python_calls(source: Source, at: int) -> tuple[list[Written], int]:
+    reader, calls = Literals(source, at, "python"), []
+    listed = reader.take("[")
+    while head := source.match(_PYTHON_CALL, reader.at):
+        reader.at = head.end()
+        arguments = reader.members("=", ")")
+        calls.append(Written(head[1], arguments, source.text[head.start(1) : reader.at]))
+        if not reader.take(","):
+            break
+    unclosed = listed and not reader.take("]")
+    if unclosed and reader.at < len(source.text) and not source.match(_CLOSER, reader.at):
+        raise Broken
+    return calls, reader.at
