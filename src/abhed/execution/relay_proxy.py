@@ -120,7 +120,9 @@ async def _download(
 def _passed(message: h11.Request | h11.Response, *dropped: bytes) -> list[tuple[bytes, bytes]]:
     if any(name == b"transfer-encoding" for name, _ in message.headers):
         dropped += (b"content-length",)
-    return [item for item in message.headers.raw_items() if item[0].lower() not in _HOP_BY_HOP + dropped]
+    return [
+        item for item in message.headers.raw_items() if item[0].lower() not in _HOP_BY_HOP + dropped
+    ]
 
 
 async def _next(parser: h11.Connection, pipe: Pipe) -> h11.Event:

@@ -133,7 +133,7 @@ class Relays:
             await self._sandbox.write(path, content, await self._sandbox.read(path))
         url = f"http://127.0.0.1:{PROXY_PORT}"
         proxies = {"http_proxy": url, "https_proxy": url, "no_proxy": ",".join(LOOPBACK)}
-        proxies["no_proxy"] += ",0.0.0.0,.localhost,127.0.0.0/8"
+        proxies["no_proxy"] += ",0.0.0.0,.localhost"
         env |= proxies | {name.upper(): value for name, value in proxies.items()}
         env["NODE_USE_ENV_PROXY"] = "1"
         own = self._config.settings.sandbox.env

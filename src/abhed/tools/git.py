@@ -1,0 +1,116 @@
+"""Stands in for the `bash` tool when policy has opened git's data, or a push, to a command."""
+
+import os
+import shlex
+from weakref import WeakKeyDictionary
+
+from msgspec.structs import replace
+
+from abhed.core.errors import ToolError
+from abhed.core.events import Facts
+from abhed.execution import git_push
+from abhed.execution.git import GitFailed, locate
+from abhed.execution.git_scratch import Scratch
+from abhed.execution.sandbox import Sandbox
+from abhed.tools.output import decoded
+from abhed.tools.shell import Shell
+from abhed.tools.tool import Context, Result
+
+TIMEOUT = 600
+"""Longer than a command's: commit hooks often run a test suite."""
+
+_previewed: WeakKeyDictionary[Sandbox, dict[tuple[str, str, str], git_push.Push | None]] = (
+    WeakKeyDictionary()
+)
+"""The pushes that were shown, by call, folder and command. A branch may move before the answer."""
+
+
+async def run_git(context: Context, command: str, kind: str, timeout: int = 0) -> Result:
+    try:
+        if kind == "push":
+            return await _push(context, command)
+        return await _write(context, command, timeout or TIMEOUT)
+    except GitFailed as failure:
+        return Result(failure.said, str(failure), ok=False)
+
+
+async def preview_push(context: Context, command: str) -> str:
+    try:
+        push = await _plan(context, command)
+        shown = await git_push.describe(context.sandbox, push)
+    except ToolError as error:
+        _previewed.setdefault(context.sandbox, {})[context.call, context.folder, command] = None
+        return f"Nothing will be pushed. {error}"
+    _previewed.setdefault(context.sandbox, {})[context.call, context.folder, command] = push
+    return shown
+
+
+async def _write(context: Context, command: str, timeout: int) -> Result:
+    sandbox = context.sandbox
+    repository = await locate(sandbox, _first_git(context, command)[0])
+    if repository is None or await git_push.writable(sandbox, repository.own):
+        return await Shell().bash(context, command, timeout)
+    scratch = Scratch(sandbox, repository)
+    try:
+        await scratch.make()
+        result = await Shell().bash(context, scratch.prelude() + command, timeout)
+        try:
+            remarks = await scratch.keep()
+        except ToolError as error:
+            said = error.said if isinstance(error, GitFailed) else ""
+            remark = f"Git's changes were NOT kept, though edits to files were. {error}"
+            facts = replace(result.facts, exit_code=1)
+            return Result(f"{result.output}{said}", remark, ok=False, facts=facts)
+        return replace(result, remark=" ".join([result.remark, *remarks]).strip())
+    finally:
+        await scratch.discard()
+
+
+def _first_git(context: Context, command: str) -> tuple[str, list[str]]:
+    """The folder in which the command's first git runs, and all the words after its options."""
+    lexer = shlex.shlex(command.replace("2>&1", " "), posix=True, punctuation_chars=True)
+    lexer.whitespace_split, lexer.commenters = True, ""
+    words: list[str] = []
+    try:
+        for word in lexer:
+            words.append(word)
+    except ValueError:
+        # A here-document with a lone quote. The words before it say where git runs.
+        pass
+    folder, at = context.folder, words.index("git") if "git" in words else len(words)
+    for before, word in zip(words[:at], words[1:at], strict=False):
+        if before == "cd":
+            folder = os.path.join(folder, word)
+    words = words[at + 1 :]
+    while len(words) > 1 and words[0] == "-C":
+        folder, words = os.path.join(folder, words[1]), words[2:]
+    return folder, words
+
+
+async def _plan(context: Context, command: str) -> git_push.Push:
+    sandbox, (folder, words) = context.sandbox, _first_git(context, command)
+    if words[:1] != ["push"] or any(word and not word.strip("&|;<>()") for word in words):
+        raise ToolError("Run `git push` as a command of its own, with no options before `push`.")
+    repository = await locate(sandbox, folder)
+    # Whoever can write a repository's config chooses where the user's credentials go.
+    if repository is None or (
+        sandbox.contained and await git_push.writable(sandbox, repository.own)
+    ):
+        raise ToolError("Only the workspace's own repositories can be pushed, and this is not one.")
+    return await git_push.plan(sandbox, repository, words[1:])
+
+
+async def _push(context: Context, command: str) -> Result:
+    sandbox, key = context.sandbox, (context.call, context.folder, command)
+    shown = _previewed.get(sandbox, {})
+    push = shown.pop(key) if key in shown else await _plan(context, command)
+    if push is None:
+        await _plan(context, command)
+        raise ToolError("The user was shown no push. Run the command again.")
+    done = await git_push.send(sandbox, push)
+    output, remark = decoded(done.stdout), f"Exit code {done.code}." if done.code else ""
+    try:
+        await git_push.record(sandbox, push, output)
+    except ToolError:
+        remark += " The push was made, but the remote-tracking branch could not be updated."
+    return Result(output, remark.strip(), not done.code, facts=Facts(exit_code=done.code))

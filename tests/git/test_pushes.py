@@ -1,0 +1,117 @@
+import os
+
+import pytest
+
+from abhed.core.errors import ToolError
+from abhed.tools.git import preview_push, run_git
+from tests.support.command import git
+from tests.support.web_server import GitRemote, serving
+
+
+@pytest.fixture
+def remote(tmp_path, repo, user):
+    """Over HTTP, with the password in the user's credential store."""
+    git(tmp_path, "init", "-q", "--bare", "-b", "main", "remote.git")
+    with serving(tmp_path, GitRemote) as server:
+        git(repo, "remote", "add", "origin", f"{server.url}/remote.git")
+        git(repo, "config", "--global", "credential.helper", "store")
+        (user / ".git-credentials").write_text(f"http://dev:{GitRemote.PASSWORD}@{server.place}\n")
+        server.folder = tmp_path / "remote.git"
+        yield server
+
+
+def commit(repo, subject, *words):
+    git(repo, "commit", "--allow-empty", "-qm", subject, *words)
+    return git(repo, "rev-parse", "HEAD").strip()
+
+
+def there(remote):
+    return git(remote.folder, "for-each-ref", "--format=%(refname:short) %(subject)").splitlines()
+
+
+async def test_a_push_uses_the_users_password_and_none_of_the_repositorys_programs(
+    remote, context, repo, script, tmp_path, monkeypatch
+):
+    planted = script(repo / ".git/hooks/pre-push", f"touch {tmp_path}/ran")
+    for key in ("credential.helper", "core.askPass", "core.sshCommand", "core.alternateRefsCommand"):
+        git(repo, "config", key, str(planted))
+    for name in ("git", "git-credential-store", "git-remote-http"):
+        script(repo / ".venv/bin" / name, f"touch {tmp_path}/ran")
+    with monkeypatch.context() as activated:
+        activated.setenv("PATH", f"{repo}/.venv/bin:{os.environ['PATH']}")
+        shown = await preview_push(context, "git push -u origin main 2>&1")
+        assert not remote.seen
+        result = await run_git(context, "git push -u origin main 2>&1", "push")
+    assert f"origin: {remote.url}/remote.git" in shown and "branch main" in shown and "First" in shown
+    assert result.ok and there(remote) == ["main First"], result
+    assert not (tmp_path / "ran").exists()
+    assert git(repo, "status", "-sb", "-uno") == "## main...origin/main\n"
+
+
+async def test_a_push_without_the_password_fails_and_does_not_wait(remote, context, repo, user):
+    (user / ".git-credentials").unlink()
+    result = await run_git(context, "git push", "push")
+    assert not result.ok and there(remote) == [] and git(repo, "branch", "-r") == ""
+
+
+async def test_a_commit_made_after_the_preview_is_not_pushed(remote, context, repo):
+    await preview_push(context, "git push")
+    commit(repo, "Unseen")
+    assert (await run_git(context, "git push", "push")).ok
+    assert there(remote) == ["main First"]
+
+
+async def test_force_and_delete_are_shown_as_such(remote, context, repo):
+    commit(repo, "Old")
+    git(repo, "tag", "-am", "Release", "v1")
+    git(repo, "push", "-q", "origin", "main", "main:spare")
+    commit(repo, "New", "--amend")
+    assert "will refuse" in await preview_push(context, "git push")
+    assert not (await run_git(context, "git push", "push")).ok
+    command = "git push --tags origin +main :spare"
+    shown = await preview_push(context, command)
+    assert "FORCE branch main" in shown and "DELETE branch spare" in shown and "tag v1" in shown
+    assert "Old" in shown.partition("It removes")[2]
+    assert (await run_git(context, command, "push")).ok
+    assert there(remote) == ["main New", "v1 Release"]
+    assert git(repo, "branch", "-r").split() == ["origin/main"]
+
+
+async def test_force_does_not_remove_commits_that_were_not_shown(remote, context, repo):
+    git(repo, "push", "-q", "origin", "main")
+    commit(repo, "Theirs")
+    git(repo, "push", "-q", str(remote.folder), "main")
+    commit(repo, "Ours", "--amend")
+    assert not (await run_git(context, "git push -f", "push")).ok
+    assert there(remote) == ["main Theirs"]
+
+
+async def test_a_password_in_the_address_is_not_shown(remote, context, repo):
+    url = f"http://dev:{GitRemote.PASSWORD}@{remote.place}/remote.git"
+    git(repo, "remote", "set-url", "origin", url)
+    shown = await preview_push(context, "git push")
+    result = await run_git(context, "git push", "push")
+    assert result.ok and GitRemote.PASSWORD not in shown + result.output
+
+
+async def test_a_folder_is_a_remote_only_if_commands_cannot_write_it(remote, context, repo):
+    git(repo, "init", "-q", "--bare", "inner.git")
+    git(repo, "remote", "add", "inner", "inner.git")
+    git(repo, "remote", "add", "outer", str(remote.folder))
+    assert "not safe" in (await run_git(context, "git push inner main", "push")).remark
+    assert (await run_git(context, f"cd {repo} && git push outer HEAD:b", "push")).ok
+    assert there(remote) == ["b First"]
+
+
+@pytest.mark.parametrize(
+    "words",
+    ["--receive-pack=true origin", "--mirror", "URL main", "origin absent", "origin 'main:a b'", "; true"],
+)
+async def test_what_cannot_be_shown_is_not_pushed(remote, context, words):
+    command = f"git push {words.replace('URL', f'{remote.url}/remote.git')}"
+    assert (await preview_push(context, command)).startswith("Nothing will be pushed")
+    try:
+        assert not (await run_git(context, command, "push")).ok
+    except ToolError as error:
+        assert "git push" in str(error)
+    assert not remote.seen
