@@ -104,7 +104,9 @@ async def test_an_index_with_a_path_that_leaves_the_tree_is_refused(context, rep
 async def test_branches_tags_stashes_and_a_merge_with_a_conflict(context, repo):
     await run(context, "git switch -c topic/x && echo topic > a.txt && git commit -am Topic")
     assert git(repo, "branch", "--show-current") == "topic/x\n"
-    await run(context, "git switch - && echo main > a.txt && git commit -am Main && git tag -am V v1")
+    await run(
+        context, "git switch - && echo main > a.txt && git commit -am Main && git tag -am V v1"
+    )
     for text in "123":
         await run(context, f"echo {text} > a.txt && git stash -m s{text}")
     await run(context, "git stash drop 'stash@{1}'")

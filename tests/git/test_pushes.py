@@ -33,7 +33,12 @@ async def test_a_push_uses_the_users_password_and_none_of_the_repositorys_progra
     remote, context, repo, script, tmp_path, monkeypatch
 ):
     planted = script(repo / ".git/hooks/pre-push", f"touch {tmp_path}/ran")
-    for key in ("credential.helper", "core.askPass", "core.sshCommand", "core.alternateRefsCommand"):
+    for key in (
+        "credential.helper",
+        "core.askPass",
+        "core.sshCommand",
+        "core.alternateRefsCommand",
+    ):
         git(repo, "config", key, str(planted))
     for name in ("git", "git-credential-store", "git-remote-http"):
         script(repo / ".venv/bin" / name, f"touch {tmp_path}/ran")
@@ -42,7 +47,9 @@ async def test_a_push_uses_the_users_password_and_none_of_the_repositorys_progra
         shown = await preview_push(context, "git push -u origin main 2>&1")
         assert not remote.seen
         result = await run_git(context, "git push -u origin main 2>&1", "push")
-    assert f"origin: {remote.url}/remote.git" in shown and "branch main" in shown and "First" in shown
+    assert (
+        f"origin: {remote.url}/remote.git" in shown and "branch main" in shown and "First" in shown
+    )
     assert result.ok and there(remote) == ["main First"], result
     assert not (tmp_path / "ran").exists()
     assert git(repo, "status", "-sb", "-uno") == "## main...origin/main\n"
@@ -105,7 +112,14 @@ async def test_a_folder_is_a_remote_only_if_commands_cannot_write_it(remote, con
 
 @pytest.mark.parametrize(
     "words",
-    ["--receive-pack=true origin", "--mirror", "URL main", "origin absent", "origin 'main:a b'", "; true"],
+    [
+        "--receive-pack=true origin",
+        "--mirror",
+        "URL main",
+        "origin absent",
+        "origin 'main:a b'",
+        "; true",
+    ],
 )
 async def test_what_cannot_be_shown_is_not_pushed(remote, context, words):
     command = f"git push {words.replace('URL', f'{remote.url}/remote.git')}"

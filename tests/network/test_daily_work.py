@@ -27,12 +27,12 @@ async def test_pip_installs_from_the_users_mirror(network, site, served, monkeyp
         wheel.writestr(f"{info}/RECORD", "")
     monkeypatch.setenv("PIP_INDEX_URL", f"{site.url}/simple")
     net = await network(f"Connect({site.place})")
-    install = f"{program('pip3')} install --disable-pip-version-check --target lib tiny"
+    install = f"{program('pip3', '/usr/bin')} install --disable-pip-version-check --target lib tiny"
     assert "tiny works" in await net.output(f"{install} && /usr/bin/python3 lib/tiny.py")
 
 
 async def test_npm_installs_from_the_users_mirror(network, site, served, user, workspace):
-    program("npm")
+    program("npm", "/usr/bin:/usr/local/bin")
     package = {"name": "tiny", "version": "1.0.0"}
     with tarfile.open(served / "tiny.tgz", "w:gz") as archive:
         for name, text in (("package.json", json.dumps(package)), ("index.js", "console.log(6*7)")):

@@ -32,7 +32,9 @@ async def test_no_rule_means_no_connection_and_the_rule_is_named_once(network, s
 
 async def test_an_approval_serves_many_connections_and_only_that_port(network, site, served):
     net = await network(approved=[site.place])
-    output = await net.output(f"curl -s -Z --parallel-immediate '{site.url}/page?[1-100]'")
+    output = await net.output(
+        f"curl --no-progress-meter -Z --parallel-immediate '{site.url}/page?[1-100]'"
+    )
     assert output.count("canary page") == 100 and net.asked == [f"Connect({site.place})"]
     with serving(served, address="127.0.0.2") as other:
         assert "refused" in await net.output(f"curl -s {other.url}/page")
@@ -62,7 +64,9 @@ async def test_a_place_with_two_readings_is_not_even_asked_about(network, site):
     assert (site.seen, net.asked) == ([], [])
 
 
-async def test_a_flood_of_names_is_neither_looked_up_nor_all_asked_about(network, site, monkeypatch):
+async def test_a_flood_of_names_is_neither_looked_up_nor_all_asked_about(
+    network, site, monkeypatch
+):
     looked_up = []
     monkeypatch.setattr(socket, "getaddrinfo", lambda *asked: looked_up.append(asked) or [])
     net = await network()

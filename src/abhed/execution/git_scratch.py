@@ -10,7 +10,7 @@ import errno
 import os
 import re
 import shlex
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Iterable
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from pathlib import Path
 
@@ -18,7 +18,7 @@ from msgspec import Struct
 
 from abhed.core.errors import SandboxError
 from abhed.execution.channel import OpError
-from abhed.execution.git import Git, GitFailed, Repository, is_true, user_settings
+from abhed.execution.git import Git, GitFailed, Repository, is_true, user_settings, within
 from abhed.execution.sandbox import Sandbox
 
 SIZE_LIMIT = 240 << 20
@@ -102,8 +102,8 @@ class Scratch:
         return (
             'git() { local at=(); while [ "$1" = -C ] && [ $# -gt 1 ]; do at+=(-C "$2"); shift 2; '
             'done; if [ "$(command git "${at[@]}" rev-parse --absolute-git-dir 2>/dev/null)" -ef '
-            f'{own} ]; then GIT_DIR={path} GIT_WORK_TREE={top} {who} command git "${{at[@]}}" "$@"; '
-            'else command git "${at[@]}" "$@"; fi; }; '
+            f"{own} ]; then GIT_DIR={path} GIT_WORK_TREE={top} {who} "
+            'command git "${at[@]}" "$@"; else command git "${at[@]}" "$@"; fi; }; '
         )
 
     async def keep(self) -> list[str]:
@@ -126,7 +126,13 @@ class Scratch:
                 await self._sandbox.call("repository.discard", scratch=self._path)
 
     async def _content(self, path: str) -> bytes | None:
-        file = await self._sandbox.read(path, SIZE_LIMIT)
+        try:
+            file = await self._sandbox.read(path, SIZE_LIMIT)
+        except OpError as error:
+            # Where the log of a new branch `a` will be, that of `a/b` may still be.
+            if error.errno != errno.EISDIR:
+                raise
+            return None
         return file.content if file else None
 
     async def _collect(self) -> tuple[_Changes, list[str]]:
@@ -227,16 +233,24 @@ class Scratch:
 
     async def _move_refs(self, git: Git, changes: _Changes) -> None:
         wide, none = git.sandbox, "0" * (40 if self._repository.hash == "sha1" else 64)
+
+        async def move(names: Iterable[str]) -> None:
+            orders = "".join(
+                f"update {name} {changes.refs[name][1] or none} {changes.refs[name][0] or none}\n"
+                for name in names
+            )
+            await git.text("update-ref", "--no-deref", "--stdin", stdin=os.fsencode(orders))
+
         before = {}
         if changes.refs:
             for name in {"HEAD", *changes.logs} - {_STASH}:
-                file = await wide.read(self._log(name), SIZE_LIMIT)
-                before[name] = file.content if file else b""
-            orders = "".join(
-                f"update {name} {new or none} {old or none}\n"
-                for name, (old, new) in changes.refs.items()
-            )
-            await git.text("update-ref", "--no-deref", "--stdin", stdin=os.fsencode(orders))
+                before[name] = await self._content(self._log(name)) or b""
+            # One transaction cannot both delete the branch `a` and create `a/b`.
+            made = [name for name, (old, _) in changes.refs.items() if not old]
+            gone = [name for name, (_, new) in changes.refs.items() if not new]
+            if clashing := {a for a in gone for b in made if within(a, b) or within(b, a)}:
+                await move(clashing)
+            await move(changes.refs.keys() - clashing)
         # The command's own entries take the place of the wordless ones that update-ref wrote.
         for name, entries in changes.logs.items():
             append = name not in before and name != _STASH

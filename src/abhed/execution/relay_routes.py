@@ -6,8 +6,8 @@ from base64 import b64encode
 from collections.abc import Awaitable, Callable
 from ipaddress import ip_address
 from urllib.parse import SplitResult, unquote, urlsplit
-from urllib.request import getproxies_environment, proxy_bypass
 
+from abhed.core.routes import proxy_for
 from abhed.execution.relay_pipes import Outside
 from abhed.execution.relay_places import LOOPBACK, Place
 
@@ -26,12 +26,9 @@ class Refused(Exception):
 
 
 def upstream_for(place: Place, scheme: str) -> SplitResult | None:
-    proxies = getproxies_environment()
-    url = proxies.get(scheme) or proxies.get("all")
-    own = place.host in LOOPBACK or (not place.named and ip_address(place.host).is_loopback)
-    if not url or own or proxy_bypass(str(place)):
+    if (url := proxy_for(f"{scheme}://{place}")) is None:
         return None
-    proxy = urlsplit(url if "://" in url else f"http://{url}")
+    proxy = urlsplit(url)
     if proxy.scheme not in ("http", "https") or not proxy.hostname:
         raise Refused(502, f"Abhed cannot use the {proxy.scheme} proxy that the environment names.")
     return proxy

@@ -5,7 +5,7 @@ import re
 from collections.abc import Awaitable, Callable, Coroutine
 from contextlib import closing, suppress
 from functools import partial
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from abhed.core.errors import AbhedError
 from abhed.core.events import Json
@@ -78,7 +78,7 @@ class Relays:
         return port in self._servers
 
     def remark(self, failure: str = "") -> str:
-        """What the model should know since the last call. `failure` is a failed command's output."""
+        """What is new for the model to know. `failure` is a failed command's output."""
         if not self._remarks and failure and self._sandbox.tier in (*_TIERS, "landlock"):
             self._explain(failure[-4000:])
         remarks, self._remarks = list(self._remarks), {}
@@ -97,7 +97,7 @@ class Relays:
             listener.cancel()
         while self._servers:
             self._servers.popitem()[1].close()
-        running = [*self._tasks, *self._verdicts.values()]
+        running: list[asyncio.Future[Any]] = [*self._tasks, *self._verdicts.values()]
         for task in running:
             task.cancel()
         await asyncio.gather(*running, return_exceptions=True)
@@ -158,7 +158,7 @@ class Relays:
                 await self._listen("::1", port, partial(self._forward, place))
 
     async def _listen(self, address: str, port: int, serve: Serve) -> None:
-        ready: asyncio.Future[None] = asyncio.Future()
+        ready: asyncio.Future[Any] = asyncio.Future()
 
         def on_frame(head: Json, data: bytes) -> None:
             if "accepted" in head:
@@ -218,7 +218,8 @@ class Relays:
                         await inside.ready()
                     except OSError:
                         continue
-                    return await join(inside, outside)
+                    await join(inside, outside)
+                    return
 
     async def _check(self, place: Place) -> None:
         from abhed.execution.relay_routes import Refused

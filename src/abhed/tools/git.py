@@ -2,6 +2,7 @@
 
 import os
 import shlex
+from itertools import pairwise
 from weakref import WeakKeyDictionary
 
 from msgspec.structs import replace
@@ -78,7 +79,7 @@ def _first_git(context: Context, command: str) -> tuple[str, list[str]]:
         # A here-document with a lone quote. The words before it say where git runs.
         pass
     folder, at = context.folder, words.index("git") if "git" in words else len(words)
-    for before, word in zip(words[:at], words[1:at], strict=False):
+    for before, word in pairwise(words[:at]):
         if before == "cd":
             folder = os.path.join(folder, word)
     words = words[at + 1 :]
