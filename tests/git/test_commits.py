@@ -168,3 +168,21 @@ async def test_a_workspace_below_the_top_does_not_stage_the_unseen_as_deleted(re
     async with sandboxed(repo / "part") as (_, context):
         await run(context, "git add -A && git commit -am Part")
     assert git(repo, "ls-tree", "-r", "--name-only", "HEAD").split() == ["a.txt", "part/b.txt"]
+
+
+async def test_a_log_that_is_a_link_does_not_lead_into_the_config(context, repo):
+    (repo / ".git/logs/HEAD").unlink()
+    (repo / ".git/logs/HEAD").symlink_to("../description")
+    before = (repo / ".git/description").read_text()
+    result = await run_git(context, "git switch --detach", "git")
+    assert not result.ok and (repo / ".git/description").read_text() == before
+
+
+async def test_a_denied_file_is_not_committed_as_empty_or_deleted(repo):
+    (repo / ".env").write_text("canary\n")
+    git(repo, "add", ".env")
+    git(repo, "commit", "-qm", "Settings")
+    async with sandboxed(repo, permissions={"deny": ["Read(.env)"]}) as (_, context):
+        await run_git(context, "echo two > a.txt && git commit -am All", "git")
+        await run(context, "echo three > a.txt && git add a.txt && git commit -m One")
+    assert git(repo, "show", "HEAD:.env", "HEAD:a.txt") == "canary\nthree\n"

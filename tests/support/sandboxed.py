@@ -26,9 +26,9 @@ async def sandboxed(folder, **flags):
 
 
 def program(name, path=None):
-    if found := shutil.which(name, path=path):
-        return found
-    (pytest.fail if os.environ.get("CI") else pytest.skip)(f"{name} is not installed")
+    if not (found := shutil.which(name, path=path)):
+        (pytest.fail if os.environ.get("CI") else pytest.skip)(f"{name} is not installed")
+    return found
 
 
 def plain_user(monkeypatch, folder):

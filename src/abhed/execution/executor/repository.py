@@ -36,7 +36,7 @@ def stage(
     stream: Stream, data: bytes, own: str, common: str, names: list[str], files: dict[str, str]
 ) -> None:
     """`own` is the work tree's git directory and `names` the files to take from it."""
-    scratch = tempfile.mkdtemp(prefix=".abhed-git-", dir="/tmp")
+    scratch = tempfile.mkdtemp(prefix=".abhed-git-")
     for name in ("refs", "packed-refs", "logs"):
         _copy(f"{common}/{name}", f"{scratch}/{name}")
     for folder in ("logs", "objects/pack"):
@@ -128,6 +128,8 @@ def modified(stream: Stream, data: bytes, path: str) -> None:
 
 
 def log(stream: Stream, data: bytes, path: str, append: bool) -> None:
+    if os.path.realpath(path) != path:
+        raise OSError(errno.ELOOP, "A log of the repository is a link")
     os.makedirs(os.path.dirname(path), exist_ok=True)
     with open(path, "ab" if append else "wb") as file:
         file.write(data)
