@@ -37,6 +37,7 @@ _CALL = (
         "<|DSML",
     ),
     *("[TOOL_CALLS]", "[TOOL_REQUEST]", "]<]minimax", '{"name"'),
+    *("<arg_key>", "[ARGS]"),
 )
 MARKERS = (*_THINK, *_THOUGHT, *_HEADER, *_FRAMING, *_CALL)
 _LONGEST = max(map(len, MARKERS))
@@ -50,7 +51,9 @@ def looks_like_calls(text: str) -> bool:
         mark in text for mark in ('name"', "name'", '"tool"', '"function"', "call:")
     ):
         return True
-    return "(" in text and bool(re.search(r"(?m)(?:^\[\s{0,9}|\A\s*```\w*\n)[\w.-]{1,128}\(", text))
+    return "(" in text and bool(
+        re.search(r"(?m)(?:(?:^|>)\[\s{0,9}|\A\s*```\w*\n|\A\s*(?=\w+\(\w+=))[\w.-]{1,128}\(", text)
+    )
 
 
 class Live:

@@ -12,7 +12,13 @@ from abhed.inference.arguments import Written, tool_named
 from abhed.inference.dialects.literals import Literals
 from abhed.inference.dialects.markers import CLOSER, HEADER, NAME, WRAPPERS
 from abhed.inference.dialects.source import Broken, Source
-from abhed.inference.dialects.tags import ELEMENTS_CALL, TAGS, element_call, tagged_call
+from abhed.inference.dialects.tags import (
+    ELEMENTS_CALL,
+    GLM_NO_OPENER,
+    TAGS,
+    element_call,
+    tagged_call,
+)
 
 _GAP = r"\s{0,9}"
 NAMED = [
@@ -20,7 +26,7 @@ NAMED = [
     ("harmony", rf"(?=[^\n]{{0,99}}?to=(?P<name>{NAME}))(?P<header>{HEADER})"),
     (
         "kimi-k2",
-        rf"<\|tool_call_begin\|>{_GAP}(?P<id>(?P<name>{NAME})(?::\d+)?)"
+        rf"(?:<\|tool_call_begin\|>{_GAP})?(?P<id>(?P<name>{NAME})(?::\d+)?)"
         rf"{_GAP}<\|tool_call_argument_begin\|>",
     ),
     (
@@ -28,6 +34,8 @@ NAMED = [
         rf"<｜tool▁call▁begin｜>(?:function<｜tool▁sep｜>(?=\w))?(?P<name>{NAME})"
         r"(?:<｜tool▁sep｜>|(?=\n))",
     ),
+    ("deepseek-v3.1", rf"(?P<name>{NAME})<｜tool▁sep｜>"),
+    ("mistral", rf"(?P<name>{NAME})(?:\[CALL_ID\](?P<id>\w{{1,64}}))?\[ARGS\]"),
     (
         "mistral",
         rf"\[TOOL_CALLS\] ?(?P<name>{NAME})(?:\[CALL_ID\](?P<id>\w{{1,64}}))?(?:\[ARGS\]|(?=\{{))",
@@ -95,11 +103,16 @@ def _unmarked(source: Source, at: int, tools: Mapping[str, ToolSpec]) -> Block |
     if not read or not read[0]:
         return None
     calls, (end, closed) = read[0], _past_closers(source, read[1])
-    if not (closed or any(tool_named(call.name, tools) for call in calls)):
+    if not (closed or any(_plausible(call, tools) for call in calls)):
         return None
     python = source.match(_PYTHON, at)
     family = "pythonic" if python else "hermes" if closed else "llama3-json"
     return Block(calls, end, family, closed)
+
+
+def _plausible(call: Written, tools: Mapping[str, ToolSpec]) -> bool:
+    name = tool_named(call.name, tools)
+    return name is not None and bool(call.arguments or not tools[name].parameters.get("required"))
 
 
 def _wrapper(source: Source, at: int) -> tuple[str, int] | None:
@@ -126,6 +139,8 @@ def _marked_call(source: Source, at: int) -> tuple[str, Written, int] | None:
     for family, tags in TAGS.items():
         if head := source.match(re.compile(tags.call), at):
             return family, *tagged_call(source, head, tags)
+    if head := source.match(re.compile(GLM_NO_OPENER), at):
+        return "glm", *tagged_call(source, head, TAGS["glm"])
     if head := source.match(re.compile(ELEMENTS_CALL), at):
         return "minimax-m3", *element_call(source, head)
     return None

@@ -5,12 +5,13 @@ Only this decides what runs. It sees the text whole, so how it was chunked canno
 
 import re
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field
 
 import msgspec
 
 from abhed.core.events import ToolSpec
-from abhed.inference.arguments import Written
+from abhed.inference.arguments import Written, tool_named
 from abhed.inference.dialects.grammars import Block, read_block
 from abhed.inference.dialects.markers import (
     CLOSER,
@@ -33,13 +34,20 @@ _CALL = "|".join(
         r"<\|channel\|>|<\|start\|>assistant|to=functions\.(?=[\w.-]{1,128} ?<\|)",
     ]
 )
+_AFTER_NAME = (
+    r"<arg_key>|\[ARGS\]|\[CALL_ID\]|<\|tool_call_argument_begin|<｜tool▁sep|\((?=\w{1,64}=)"
+)
 _MARK = re.compile(
-    r"(?=[<\[\]`~{tc ])(?:"
+    r"(?=[<\[\]`~{(]|to=| to=|call:)(?:"
+    rf"(?P<named>{_AFTER_NAME})|"
     rf"(?P<code>`+|~{{3,}})|(?P<think>{THINK_OPENER})|(?P<thought>{THINK_CLOSER})"
     rf"|(?P<header>{HEADER})|(?P<framing>{FRAMING})|(?P<call>{_CALL})"
     rf"""|(?P<bare>(?:\[\s{{0,9}})?\{{(?=\s{{0,40}}["'])|\[(?=\s{{0,9}}{NAME}\()|call:(?={NAME}\{{)))"""
 )
-_THOUGHT = re.compile(rf"(?<!`)(?:{THINK_CLOSER})|(?:{THINK_CLOSER})(?!`(?!``))")
+_THOUGHT = re.compile(
+    # Not one that is in backticks, or that stands in a sentence as a word does.
+    rf"(?=[<\[])(?!(?<=`)(?:{THINK_CLOSER})`|(?<=\w )(?:{THINK_CLOSER})[ .,])(?:{THINK_CLOSER})"
+)
 _ANALYSED = re.compile(r"<\|(?:end|eom)\|>|(?=<\|start\|>|<\|channel\|>)")
 _NEWLINE = re.compile("\n")
 _ENDED = re.compile(rf"\Z|{FRAMING}")
@@ -66,6 +74,10 @@ def scan(
     reasoned: bool = False,
 ) -> Scanned:
     """With no tools, only reasoning is taken out. `reasoned` says that the server took it out."""
+    if think_open and not _THOUGHT.search(text):
+        # It may all be reasoning, or the profile may be wrong and it is the answer.
+        ending = closing_calls(text, tools, dialect)
+        return ending if ending.calls else Scanned(text)
     scanner = _Scanner(text, tools, dialect, reasoned)
     try:
         scanner.run(think_open)
@@ -120,7 +132,8 @@ class _Scanner:
             "header": self._header,
             "framing": lambda mark: self._drop(*mark.span()) if self._tools else mark.end(),
             "call": self._call,
-            "bare": self._bare,
+            "bare": lambda mark: self._bare(*mark.span()),
+            "named": self._named,
         }
         while mark := self._source.search(_MARK, at):
             at = steps[mark.lastgroup or ""](mark)
@@ -204,12 +217,21 @@ class _Scanner:
         inline = same and (line is None or same.start() < line.start())
         if len(ticks) >= 3 and line and not inline:
             return self._fence(mark, line.end())
-        if same and inline:
+        if same and inline and not self._stray(mark, same.start(), line.start() if line else None):
             return same.end()
         follows = source.match(_MARK, end)
         if same and follows and follows.lastgroup in ("call", "bare", "header"):
             return same.end()
         return end
+
+    def _stray(self, mark: re.Match[str], pair: int, line_end: int | None) -> bool:
+        """Whether a lone backtick in reasoning would pair with one in the answer."""
+        closer = None if self._reasoned else self._source.search(_THOUGHT, mark.end())
+        if not closer or closer.end() > pair:
+            return False
+        line = self._text[mark.start() : line_end]
+        self._source.charge(len(line))
+        return line.count("`") % 2 == 1
 
     def _fence(self, mark: re.Match[str], body: int) -> int:
         source, start = self._source, mark.start()
@@ -217,7 +239,7 @@ class _Scanner:
         if alone and (end := self._fenced_calls(start, source.skip(body), mark[0])):
             return end
         closing = re.compile(rf"(?m)^[ \t>]{{0,12}}{mark[0]}{mark[0][0]}*(?=[ \t\r]*$|[<\[\]])")
-        if closed := source.search(closing, body):
+        if closed := source.search(closing, self._past_calls(body)):
             return closed.end()
         if not self._reasoned and (thought := source.search(_THOUGHT, body)):
             return thought.start()
@@ -227,6 +249,13 @@ class _Scanner:
             self.broken += [start] if unsure else []
             return len(self._text)
         return body
+
+    def _past_calls(self, at: int) -> int:
+        """A quoted call may hold a fence of its own, which does not end the quotation."""
+        with suppress(Broken):
+            while block := read_block(self._source, self._source.skip(at), self._tools):
+                at = block.end
+        return at
 
     def _fenced_calls(self, start: int, at: int, ticks: str) -> int | None:
         blocks = []
@@ -280,22 +309,32 @@ class _Scanner:
             return True
         if not (lead.endswith((" ", "\t")) and (lead.strip() or len(lead.expandtabs(4)) >= 4)):
             return False
+        if lead.endswith((". ", "! ")) and self._text.startswith("\n", end):
+            return False
         follows = self._source.match(_MARK, after)
         return not (self._ends(after) or (follows and follows.lastgroup in ("call", "header")))
 
-    def _bare(self, mark: re.Match[str]) -> int:
-        """JSON or Python with no opener. It must have a line to itself, and end the reply."""
-        start = mark.start()
-        if self._lead(start):
+    def _named(self, mark: re.Match[str]) -> int:
+        """What follows a tool's name, with no opener before the name."""
+        line = self._text[max(self._fresh, mark.start() - 140) : mark.start()]
+        name = line.removesuffix("\n").rpartition("\n")[2]
+        start = mark.start() - len(name) - line.endswith("\n")
+        if not tool_named(name, self._tools) or (mark[0] == "(" and start > self._prose):
             return mark.end()
+        return self._bare(start, mark.end())
+
+    def _bare(self, start: int, end: int) -> int:
+        """JSON or Python with no opener. It must have a line to itself, and end the reply."""
+        if self._lead(start):
+            return end
         first = start <= self._prose
         try:
             block = read_block(self._source, start, self._tools) if self._tools else None
         except Broken:
             self.broken += [start] if first else []
-            return mark.end()
+            return end
         if block is None:
-            return len(self._text) if first and _is_json(self._text[start:]) else mark.end()
+            return len(self._text) if first and _is_json(self._text[start:]) else end
         introduced = self._text[max(self._fresh, start - 9) : start].rstrip().endswith(":")
         if block.marked or (self._ends(block.end) and not introduced):
             return self._keep(start, block)

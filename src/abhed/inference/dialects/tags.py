@@ -59,6 +59,7 @@ TAGS = {
     ),
 }
 
+GLM_NO_OPENER = rf"(?P<name>{NAME})(?=\n?<arg_key>)"
 ELEMENTS_CALL = rf"{M3}<invoke{_attribute('name')}>"
 _ELEMENT = rf"{M3}<(/?)({NAME})>"
 
@@ -69,7 +70,7 @@ def tagged_call(source: Source, head: re.Match[str], tags: Tags) -> tuple[Writte
     repairs: list[str] = []
     at = source.skip(head.end())
     while found := source.match(opener, at):
-        end, at = _value_end(source, found.end(), tags)
+        end, at = _value_end(source, found, tags)
         if found["key"] in arguments:
             raise Broken
         if end == at:
@@ -87,7 +88,18 @@ def tagged_call(source: Source, head: re.Match[str], tags: Tags) -> tuple[Writte
         repairs.append("closed the call")
     else:
         raise Broken
+    # A closer that is left over shows that a value was ended too soon, at markup inside it.
+    later = source.search(_marks(tags), at)
+    if later and later["value_end"] and source.text[later.start() - 1] != "`":
+        raise Broken
     return Written(head["name"], arguments, source.text[head.start() : at], "", (*repairs,)), at
+
+
+def _marks(tags: Tags) -> re.Pattern[str]:
+    return re.compile(
+        f"(?=<)(?:(?P<call>{tags.call})|(?P<call_end>{tags.call_end})"
+        f"|(?P<value>{tags.value})|(?P<value_end>{tags.value_end}))"
+    )
 
 
 def _ends_call(source: Source, at: int, tags: Tags) -> bool:
@@ -95,39 +107,44 @@ def _ends_call(source: Source, at: int, tags: Tags) -> bool:
     return bool(source.match(follows, at))
 
 
-def _value_end(source: Source, start: int, tags: Tags) -> tuple[int, int]:
+def _value_end(source: Source, opener: re.Match[str], tags: Tags) -> tuple[int, int]:
     """Where a value ends, and where its closer does.
 
     A file may hold this very markup, so a closer counts only where more of the call follows it,
     and whole calls inside the value are stepped over.
     """
+    start = opener.end()
     if found := _first_end(source, start, tags, nested=True):
         return found
     found = _first_end(source, start, tags, nested=False)
     text = source.text[start : found[0] if found else None]
     source.charge(len(text))
     if found is None:
-        # With no closer at all, only a single word or a finished single line is plainly whole.
-        if not re.fullmatch(r"\n?(?:[^\s<]+|[^\n<]+\n)", text):
-            raise Broken
-        return len(source.text), len(source.text)
+        end = start + _plainly_whole(opener["key"], text)
+        return end, end
     # A call that was abandoned must not swallow the one that took its place.
     if re.search(rf"{THINK_CLOSER}|[\n>]{tags.call}\s{{0,9}}{tags.value}", text):
         raise Broken
     return found
 
 
+def _plainly_whole(key: str, rest: str) -> int:
+    """The length of a last value that has no closer: one line before a wrapper's, or a path."""
+    if found := re.fullmatch(rf"(\n?[^\n<]*\n?)(?:{CLOSER})\s*", rest):
+        return found.end(1)
+    if key == "path" and (found := re.fullmatch(r"(\n?[^\s<]{1,4096})\s*", rest)):
+        return found.end(1)
+    raise Broken
+
+
 def _first_end(source: Source, at: int, tags: Tags, *, nested: bool) -> tuple[int, int] | None:
-    marks = re.compile(
-        f"(?P<call>{tags.call})|(?P<call_end>{tags.call_end})"
-        f"|(?P<value>{tags.value})|(?P<value_end>{tags.value_end})"
-    )
+    marks = _marks(tags)
     start, depth = at, 0
-    unclosed: tuple[int, int] | None = None
+    doubtful: tuple[int, int] | None = None
     while mark := source.search(marks, at):
         at = mark.end()
         if mark["call"]:
-            if unclosed:
+            if doubtful:
                 break
             depth += nested
         elif depth:
@@ -135,16 +152,18 @@ def _first_end(source: Source, at: int, tags: Tags, *, nested: bool) -> tuple[in
         elif mark["value_end"]:
             after = source.skip(at)
             more = source.match(marks, after)
-            if (more and not more["value_end"]) or _ends_call(source, after, tags):
+            if (more and not more["value_end"]) or after == len(source.text):
                 return mark.start(), at
+            if _ends_call(source, after, tags):
+                doubtful = mark.start(), at
         elif mark["call_end"]:
-            unclosed = unclosed or (mark.start(), mark.start())
-        elif _opens_line(source.text, start, mark.start(), tags) and not unclosed:
+            doubtful = doubtful or (mark.start(), mark.start())
+        elif _opens_line(source.text, start, mark.start(), tags) and not doubtful:
             # Either a closer is missing or the value holds a tag. Padding tells only in one family.
             if tags is not TAGS["qwen-xml"] or "\n" in source.text[start : mark.start()].strip():
                 raise Broken
             return mark.start(), mark.start()
-    return unclosed
+    return doubtful
 
 
 def _opens_line(text: str, start: int, at: int, tags: Tags) -> bool:
