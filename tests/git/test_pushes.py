@@ -1,6 +1,8 @@
 import os
+import time
 
 import pytest
+from msgspec.structs import replace
 
 from abhed.core.errors import ToolError
 from abhed.tools.git import preview_push, run_git
@@ -129,3 +131,18 @@ async def test_what_cannot_be_shown_is_not_pushed(remote, context, words):
     except ToolError as error:
         assert "git push" in str(error)
     assert not remote.seen
+
+
+async def test_an_unwatched_push_to_a_remote_of_this_session_needs_a_connection(remote, context):
+    asked = []
+
+    async def refuse(tool, arguments):
+        asked.append((tool, arguments))
+        return False
+
+    context = replace(context, permit=refuse)
+    with pytest.raises(ToolError, match=f"Connect.{remote.place}"):
+        await run_git(context, "git push -u", "push", since=time.time() - 600)
+    assert asked == [("connect", {"host": "127.0.0.1", "port": remote.port})] and not remote.seen
+    assert (await run_git(context, "git push -u", "push", since=time.time() + 1)).ok
+    assert (await run_git(context, "git push", "push", since=time.time() - 600)).ok

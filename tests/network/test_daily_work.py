@@ -177,3 +177,15 @@ async def test_a_reader_that_stalls_holds_back_its_sender_and_nothing_else(netwo
         await net.bash(f"sleep 60 < /dev/tcp/127.0.0.1/{port}", background=True)
         await stalled.wait()
         assert sent < 64 << 20 and await net.output("echo alive") == "alive\n"
+
+
+async def test_git_fetches_in_a_widened_sandbox(network, served, workspace):
+    git(served, "init", "-q", "-b", "main", "library")
+    git(served / "library", "commit", "--allow-empty", "-qm", "Upstream")
+    git(workspace, "init", "-q")
+    with serving(served, GitRemote, address="127.0.0.2") as remote:
+        net = await network(approved=[remote.place])
+        async with net.sandbox.widened([f"{workspace}/.git"]) as wide:
+            await net.relays.attach(wide)
+            await wide.run(["git", "fetch", f"{remote.url}/library", "main:theirs"])
+    assert "Upstream" in git(workspace, "log", "theirs")

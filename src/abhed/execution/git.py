@@ -87,7 +87,18 @@ async def locate(sandbox: Sandbox, folder: str) -> Repository | None:
 
 async def _discover(sandbox: Sandbox, folder: str) -> Repository | None:
     asked = ("--show-toplevel", "--absolute-git-dir", "--git-common-dir", "--show-object-format")
-    argv = ["/usr/bin/env", "-i", *_ENV, "git", "-C", folder, "rev-parse", *asked]
+    argv = [
+        "/usr/bin/env",
+        "-i",
+        *_ENV,
+        "git",
+        "-c",
+        "safe.directory=*",
+        "-C",
+        folder,
+        "rev-parse",
+        *asked,
+    ]
     done = await sandbox.run(argv)
     lines = os.fsdecode(done.stdout).split("\n")
     if done.code or len(lines) != len(asked) + 1:

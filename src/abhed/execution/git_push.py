@@ -8,6 +8,7 @@ import argparse
 import os
 import re
 import tempfile
+from contextlib import suppress
 from pathlib import Path
 from typing import NoReturn
 from urllib.parse import unquote
@@ -27,6 +28,7 @@ from abhed.execution.git import (
     user_settings,
     within,
 )
+from abhed.execution.relay_places import Place, place_of
 from abhed.execution.sandbox import Finished, Sandbox
 
 TIMEOUT = 900
@@ -194,6 +196,17 @@ async def _checked(sandbox: Sandbox, repository: Repository, url: str) -> str:
 async def writable(sandbox: Sandbox, *repositories: str) -> bool:
     script = 'for at; do [ -w "$at/HEAD" ] || [ -w "$at/.git/HEAD" ] && exit 0; done; exit 1'
     return (await sandbox.run(["/bin/sh", "-c", script, "sh", *repositories])).code != 1
+
+
+def destination(url: str) -> Place | None:
+    """None for a folder, and for an address that could be read in two ways."""
+    ports = {"http": 80, "https": 443, "ssh": 22, "git": 9418}
+    with suppress(ValueError):
+        if found := re.fullmatch(r"(\w+)://(?:[\w.~:+-]*@)?([^/]+)/.*", url):
+            return place_of(found[2], ports[found[1]])
+        if found := re.fullmatch(r"(?:[\w.-]+@)?([\w.-]+):(?!//)[^@\[]*", url):
+            return place_of(found[1], ports["ssh"])
+    return None
 
 
 def _shown(text: str) -> str:

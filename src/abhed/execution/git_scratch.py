@@ -152,7 +152,7 @@ class Scratch:
                 "The list of commits still to apply was not kept: apply them one by one."
             )
         if "index" in changed and digests["index"]:
-            head, _ = await self._sandbox.call("repository.modified", path=f"{self._path}/index")
+            head, _ = await self._sandbox.call("repository.times", path=f"{self._path}/index")
             changes.index_time = head["modified"]
         for name in filter(changed.__contains__, _FILES):
             content = changes.files[name] = await self._content(f"{self._path}/{name}")

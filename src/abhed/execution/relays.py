@@ -118,35 +118,39 @@ class Relays:
             self._remarks[remark] = None
 
     async def _open(self) -> None:
-        """Set up a sandbox that has just started."""
-        self._listeners.clear()
-        await self._listen("127.0.0.1", PROXY_PORT, self._proxy)
+        await self.attach(self._sandbox)
+
+    async def attach(self, sandbox: Sandbox) -> None:
+        """Give a sandbox that has just started, such as a widened one, the same ways out."""
+        if sandbox.tier not in _TIERS:
+            return
+        await self._listen(sandbox, "127.0.0.1", PROXY_PORT, self._proxy)
         env, certificates = mirror_settings()
         mirrors, names = " ".join(env.values()), aliases(self._config)
         for place in ruled(self._config, "connect"):
             # A web server is reached by proxy, so its port stays free for the project's own.
             web = place.port in (80, 443) or f"//{place}/" in f"{mirrors}/".replace(" ", "/")
             if place.host in LOOPBACK or not web:
-                await self._open_port(place, names.get(place.host))
+                await self._open_port(sandbox, place, names.get(place.host))
         for name, content in certificates.items():
             env[name] = path = f"/tmp/.abhed-ca/{name}.pem"
-            await self._sandbox.write(path, content, await self._sandbox.read(path))
+            await sandbox.write(path, content, await sandbox.read(path))
         url = f"http://127.0.0.1:{PROXY_PORT}"
         proxies = {"http_proxy": url, "https_proxy": url, "no_proxy": ",".join(LOOPBACK)}
         proxies["no_proxy"] += ",0.0.0.0,.localhost"
         env |= proxies | {name.upper(): value for name, value in proxies.items()}
         env["NODE_USE_ENV_PROXY"] = "1"
         own = self._config.settings.sandbox.env
-        self._sandbox.env.update({name: env[name] for name in env.keys() - own.keys()})
+        sandbox.env.update({name: env[name] for name in env.keys() - own.keys()})
 
-    async def _open_port(self, place: Place, alias: str | None) -> None:
+    async def _open_port(self, sandbox: Sandbox, place: Place, alias: str | None) -> None:
         if place.host in LOOPBACK and place.port in self._exposed:
             self._say_once(f"Connect({place}) is left out: with Expose it would lead to itself.")
             return
         port = place.port + LOW_PORT_SHIFT * (place.port < 1024)
         address = alias or (place.host if place.host.startswith(("127.", "::1")) else "127.0.0.1")
         try:
-            await self._listen(address, port, partial(self._forward, place))
+            await self._listen(sandbox, address, port, partial(self._forward, place))
         except OpError as error:
             self._say_once(f"Connect({place}) has no port in the sandbox: {error}.")
             return
@@ -155,34 +159,34 @@ class Relays:
             self._say_once(f"In the sandbox, {place} is at {shown}.")
         if place.host == "localhost":
             with suppress(OpError):
-                await self._listen("::1", port, partial(self._forward, place))
+                await self._listen(sandbox, "::1", port, partial(self._forward, place))
 
-    async def _listen(self, address: str, port: int, serve: Serve) -> None:
+    async def _listen(self, sandbox: Sandbox, address: str, port: int, serve: Serve) -> None:
         ready: asyncio.Future[Any] = asyncio.Future()
 
         def on_frame(head: Json, data: bytes) -> None:
             if "accepted" in head:
-                self._run(self._take(head["accepted"], serve))
+                self._run(self._take(sandbox, head["accepted"], serve))
             elif not ready.done():
                 ready.set_result(None)
 
-        stream = self._sandbox.open("relay.listen", b"", on_frame, address=address, port=port)
+        stream = sandbox.open("relay.listen", b"", on_frame, address=address, port=port)
         await asyncio.wait([ready, stream.ended], return_when="FIRST_COMPLETED")
         if not ready.done():
             await stream.result()
-        self._listeners.append(stream)
+        self._listeners = [*(each for each in self._listeners if not each.ended.done()), stream]
 
     def _run(self, work: Coroutine[object, None, None]) -> None:
         task = asyncio.create_task(work)
         self._tasks.add(task)
         task.add_done_callback(self._tasks.discard)
 
-    async def _take(self, number: int, serve: Serve) -> None:
+    async def _take(self, sandbox: Sandbox, number: int, serve: Serve) -> None:
         from abhed.execution.relay_routes import Refused
 
         with (
             suppress(OSError, AbhedError),
-            closing(Inside(self._sandbox, "relay.take", number=number)) as inside,
+            closing(Inside(sandbox, "relay.take", number=number)) as inside,
         ):
             try:
                 await serve(inside)

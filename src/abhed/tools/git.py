@@ -24,12 +24,17 @@ _previewed: WeakKeyDictionary[Sandbox, dict[tuple[str, str, str], git_push.Push 
     WeakKeyDictionary()
 )
 """The pushes that were shown, by call, folder and command. A branch may move before the answer."""
+_vetted: WeakKeyDictionary[Sandbox, set[str]] = WeakKeyDictionary()
+"""Addresses that stay good when the config changes again, as it does with `push -u`."""
 
 
-async def run_git(context: Context, command: str, kind: str, timeout: int = 0) -> Result:
+async def run_git(
+    context: Context, command: str, kind: str, timeout: int = 0, *, since: float | None = None
+) -> Result:
+    """For a push that no person approved, `since` is when the session began, as a Unix time."""
     try:
         if kind == "push":
-            return await _push(context, command)
+            return await _push(context, command, since)
         return await _write(context, command, timeout or TIMEOUT)
     except GitFailed as failure:
         return Result(failure.said, str(failure), ok=False)
@@ -101,13 +106,28 @@ async def _plan(context: Context, command: str) -> git_push.Push:
     return await git_push.plan(sandbox, repository, words[1:])
 
 
-async def _push(context: Context, command: str) -> Result:
+async def _vet(context: Context, push: git_push.Push, since: float) -> None:
+    """An agent can name a remote, so one that may be its own is a connection like any other."""
+    config = f"{push.repository.common}/config"
+    vetted = _vetted.setdefault(context.sandbox, set())
+    if (await context.sandbox.call("repository.times", path=config))[0]["changed"] >= since:
+        for url in set(push.urls) - vetted:
+            place = git_push.destination(url)
+            if place is None or not await context.permit("connect", place._asdict()):
+                need = f"the rule Connect({place})" if place else "the user's approval"
+                raise ToolError(f"Git's config changed in this session, so this push needs {need}.")
+    vetted.update(push.urls)
+
+
+async def _push(context: Context, command: str, since: float | None) -> Result:
     sandbox, key = context.sandbox, (context.call, context.folder, command)
     shown = _previewed.get(sandbox, {})
     push = shown.pop(key) if key in shown else await _plan(context, command)
     if push is None:
         await _plan(context, command)
         raise ToolError("The user was shown no push. Run the command again.")
+    if since is not None:
+        await _vet(context, push, since)
     done = await git_push.send(sandbox, push)
     output, remark = decoded(done.stdout), f"Exit code {done.code}." if done.code else ""
     try:

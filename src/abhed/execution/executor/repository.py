@@ -123,8 +123,9 @@ def unlock(stream: Stream, data: bytes, path: str, outcome: str, modified: int |
     stream.end()
 
 
-def modified(stream: Stream, data: bytes, path: str) -> None:
-    stream.end(modified=os.stat(path).st_mtime_ns)
+def times(stream: Stream, data: bytes, path: str) -> None:
+    status = os.stat(path)
+    stream.end(modified=status.st_mtime_ns, changed=status.st_ctime)
 
 
 def log(stream: Stream, data: bytes, path: str, append: bool) -> None:
