@@ -6,3 +6,6 @@ PROTECTED = frozenset(
         *("ABHED.md", "AGENTS.md", "CLAUDE.md", ".abhed", ".mcp.json"),
     }
 )
+
+INSTALLED = frozenset({"node_modules", "site-packages"})
+"""Installed packages ship such names, and installers must be able to replace them."""

@@ -25,19 +25,41 @@ class Stream:
         self._channel, self._number, self.on_frame = channel, number, on_frame
         self.ended: asyncio.Future[tuple[Json, bytes] | None] = asyncio.Future()
         """Holds the last frame, or None if the sandbox went away."""
+        self.failure = "The sandbox has stopped."
+        self.held: list[bytes] | None = None
+        """Frames that wait for `release`."""
 
     def send(self, data: bytes = b"", **head: object) -> None:
         if not self.ended.done():
-            self._channel.write(wire.pack(self._number, head, data))
+            frame = wire.pack(self._number, head, data)
+            if len(frame) > wire.FRAME_LIMIT:
+                raise ToolError(f"Over the limit of {wire.FRAME_LIMIT >> 20} MiB for one transfer.")
+            if self.held is None:
+                self._channel.write(frame)
+            else:
+                self.held.append(frame)
+
+    def release(self) -> None:
+        frames, self.held = self.held or [], None
+        for frame in frames:
+            self._channel.write(frame)
+
+    def fail(self, reason: str) -> None:
+        if not self.ended.done():
+            self.failure = reason
+            self.ended.set_result(None)
 
     def cancel(self) -> None:
+        if self.held is not None and not self.ended.done():
+            self.held = []
+            self.ended.set_result(({"error": "Stopped before it began."}, b""))
         self.send(cancel=True)
 
     async def result(self) -> tuple[Json, bytes]:
         """Wait for the end. Cancelling the wait leaves the stream running."""
         frame = await asyncio.shield(self.ended)
         if frame is None:
-            raise SandboxError("The sandbox has stopped.")
+            raise SandboxError(self.failure)
         if "error" in frame[0]:
             raise OpError(frame[0]["error"], frame[0].get("errno"))
         return frame
@@ -49,17 +71,18 @@ class Channel(asyncio.Protocol):
         self._numbers, self._buffer = count(1), bytearray()
         self._transport: asyncio.WriteTransport | None = None
 
-    def open(self, op: str, data: bytes, arguments: Json, on_frame: OnFrame | None) -> Stream:
+    def open(
+        self, op: str, data: bytes, arguments: Json, on_frame: OnFrame | None, *, held: bool = False
+    ) -> Stream:
         if self._transport is None:
             raise SandboxError("The sandbox has stopped.")
         number = next(self._numbers)
         stream = self._streams[number] = Stream(self, number, on_frame)
+        stream.held = [] if held else None
         stream.send(data, op=op, **arguments)
         return stream
 
     def write(self, frame: bytes) -> None:
-        if len(frame) > wire.FRAME_LIMIT:
-            raise ToolError(f"Over the limit of {wire.FRAME_LIMIT >> 20} MiB for one transfer.")
         if self._transport is not None and not self._transport.is_closing():
             self._transport.write(frame)
 
@@ -85,4 +108,4 @@ class Channel(asyncio.Protocol):
     def connection_lost(self, exc: Exception | None) -> None:
         self._transport = None
         while self._streams:
-            self._streams.popitem()[1].ended.set_result(None)
+            self._streams.popitem()[1].fail("The sandbox has stopped.")

@@ -1,65 +1,109 @@
 """Starts the executor in a tier. It needs no event loop, so it can run while imports load."""
 
 import os
+import signal
 import socket
 import subprocess
 import sys
+from collections.abc import Iterable
 
 from msgspec import Struct
 
 from abhed.core.errors import SandboxError
+from abhed.core.settings.sandbox import Tier
 from abhed.core.settings.schema import Config
-
-_EXECUTOR = os.path.join(os.path.dirname(__file__), "executor")
+from abhed.execution import bubblewrap
+from abhed.execution.layout import Layout, View, lay_out
 
 
 class Launched(Struct, frozen=True):
-    tier: str
+    tier: Tier
     process: subprocess.Popen[bytes]
     channel: socket.socket
-    env: dict[str, str]
+    layout: Layout | None = None
+    """Set if the mounts are already fixed. Other tiers confine themselves at the handshake."""
+    fallback: str = ""
+    """Why a stronger tier is not in use, and the fix."""
+
+    def finish(self, scratch: str = "") -> str:
+        """With its channel closed: wait for it to end, clear up, and return its last words."""
+        if self.tier != "process":
+            # In the weaker tiers a command can stop the executor.
+            self.process.send_signal(signal.SIGCONT)
+        said = self.process.communicate()[1]
+        if scratch:
+            import shutil
+
+            shutil.rmtree(scratch, ignore_errors=True)
+        return said.decode(errors="replace").strip()
 
 
-class View(Struct, frozen=True):
-    host: str
-    at: str
-    mounts: tuple[str, ...] = ()
+def memory_limit(config: Config) -> int:
+    if megabytes := config.settings.sandbox.memory_mb:
+        return megabytes << 20
+    return os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") * 3 // 4
 
 
-def launch(config: Config, *, attended: bool, writable: bool, view: View | None = None) -> Launched:
-    view = view or View(config.folder, config.folder)
-    tier = config.settings.sandbox.tier or "process"
-    home = os.path.dirname(_EXECUTOR) if tier == "none" else "/run/abhed"
-    boot = f"import sys; sys.path.append({home!r}); import executor.main as m; m.serve()"
-    argv = [os.path.realpath(sys.executable), "-IS", "-c", boot]
-    if tier == "process":
-        argv = [*_bubblewrap(view, writable), *argv]
-    elif tier != "none":
-        raise SandboxError(f"The {tier} tier is not available.")
+def launch(
+    config: Config,
+    *,
+    attended: bool = False,
+    writable: bool,
+    view: View | None = None,
+    tier: Tier | None = None,
+) -> Launched:
+    """Call it from a thread that lasts: bubblewrap dies with the thread that started it."""
+    named = tier or config.settings.sandbox.tier
+    if named == "microvm":
+        raise SandboxError("The microvm tier is not available yet. Use --sandbox process.")
+    if named != "none" and sys.platform != "linux":
+        raise SandboxError("Only Linux has a sandbox. To work without one, use --sandbox none.")
+    if named in ("landlock", "none"):
+        return _start(named)
+    if (program := bubblewrap.system_program("bwrap")) is None:
+        return fall_back(config, named, f"bubblewrap is missing. {bubblewrap.INSTALL}")
+    layout = lay_out(config, view or View(config.folder, config.folder), writable=writable)
+    files = {}
+    try:
+        for path, text in bubblewrap.own_files(config).items():
+            if os.path.exists(path):
+                files[path] = os.memfd_create("abhed")
+                os.pwrite(files[path], text.encode(), 0)
+        jail = bubblewrap.command(program, layout, memory_limit(config), files)
+        return _start("process", jail, layout, fds=files.values())
+    except OSError as error:
+        return fall_back(config, named, f"{error}. {bubblewrap.INSTALL}")
+    finally:
+        for fd in files.values():
+            os.close(fd)
+
+
+def fall_back(config: Config, named: Tier | None, cause: str) -> Launched:
+    if named or not config.permits_tier("landlock"):
+        raise SandboxError(f"The process sandbox did not start: {cause}")
+    return _start("landlock", fallback=cause)
+
+
+def _start(
+    tier: Tier,
+    jail: list[str] | None = None,
+    layout: Layout | None = None,
+    fallback: str = "",
+    fds: Iterable[int] = (),
+) -> Launched:
+    home = "/run/abhed" if jail else os.path.dirname(bubblewrap.EXECUTOR)
+    # Once the package is loaded, nothing beside it may shadow a module of the standard library.
+    boot = f"import sys; sys.path.append({home!r}); import executor.main as m; sys.path.pop(); "
     ours, theirs = socket.socketpair()
     with theirs:
         process = subprocess.Popen(
-            argv,
+            [*(jail or ()), os.path.realpath(sys.executable), "-IS", "-c", f"{boot}m.serve()"],
             env={},
+            cwd="/",
+            pass_fds=tuple(fds),
             stdin=theirs.fileno(),
             stdout=subprocess.DEVNULL,
             stderr=subprocess.PIPE,
             start_new_session=True,
         )
-    env = {"PATH": os.environ.get("PATH", os.defpath), "HOME": "/tmp", "LANG": "C.UTF-8"}
-    return Launched(tier, process, ours, env | config.settings.sandbox.env)
-
-
-def _bubblewrap(view: View, writable: bool) -> list[str]:
-    argv = """/usr/bin/bwrap --unshare-all --unshare-user --disable-userns --cap-drop ALL
-        --die-with-parent --new-session --as-pid-1 --proc /proc --remount-ro /proc --dev /dev
-        --tmpfs /tmp""".split()  # noqa: SIM905
-    for path in ("/usr", "/bin", "/lib", "/lib64", "/etc/alternatives", sys.base_prefix):
-        argv += ["--ro-bind-try", path, path]
-    argv += ["--ro-bind", _EXECUTOR, "/run/abhed/executor"]
-    argv += ["--bind" if writable else "--ro-bind", view.host, view.at]
-    argv += ["--ro-bind-try", f"{view.host}/.git", f"{view.at}/.git"]
-    for mount in view.mounts:
-        path = mount.removesuffix(":rw")
-        argv += ["--ro-bind-try" if path == mount else "--bind-try", path, path]
-    return [*argv, "--remount-ro", "/"]
+    return Launched(tier, process, ours, layout, fallback)

@@ -1,90 +1,302 @@
 """The one door to the workspace. Every tier is this class, around a differently jailed executor."""
 
 import asyncio
-import errno
-from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Mapping, Sequence
-from contextlib import asynccontextmanager
-from typing import Literal
-
-from msgspec import Struct
+import os
+from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine, Iterable, Sequence
+from contextlib import asynccontextmanager, nullcontext
+from typing import TYPE_CHECKING, Any, Literal
 
 from abhed.core.errors import SandboxError
 from abhed.core.events import Json
+from abhed.core.settings.sandbox import Tier
 from abhed.core.settings.schema import Config
+from abhed.execution import bubblewrap, handshake, toolchains
 from abhed.execution.channel import Channel, OnFrame, OpError, Stream
-from abhed.execution.launch import Launched, View, launch
+from abhed.execution.door import FILE_LIMIT, OUTPUT_QUOTA, Door, File, Finished
+from abhed.execution.git_folders import enclosing_folders
+from abhed.execution.launch import Launched, fall_back, launch
+from abhed.execution.layout import Layout, View, lay_out
+from abhed.execution.path_rules import PathRule, path_rules
+from abhed.execution.paths import inside
 
-FILE_LIMIT = 32 << 20
-OUTPUT_QUOTA = 1 << 20
-"""Of a command's output, this much of the start and this much of the end leave the sandbox."""
+if TYPE_CHECKING:
+    from abhed.execution.guard import Guard
 
+__all__ = ["FILE_LIMIT", "OUTPUT_QUOTA", "File", "Finished", "Sandbox"]
 
-class File(Struct, frozen=True):
-    path: str
-    """With links resolved."""
-    content: bytes
-    stamp: str
-    """Changes when the file does."""
-
-
-class Finished(Struct, frozen=True):
-    code: int
-    stdout: bytes
-    stderr: bytes
+# The executor checks these against the deny rules itself, so they need not wait for the masks.
+_LOOKS = {f"files.{name}" for name in ("read", "lines", "first", "listing", "resolve")}
+_WRITES = {"processes.spawn", "files.write"}
+_PREPARE_AFTER = 0.05
 
 
-class Sandbox:
+class Sandbox(Door):
     def __init__(self, config: Config, *, attended: bool, session: str | None = None) -> None:
-        self._config, self._attended, self._session = config, attended, session
-        self._view = View(config.folder, config.folder)
+        """`session` is the root session's id, by which a resumed one finds its copy."""
+        super().__init__(config.folder)
+        self.config, self._attended, self._session = config, attended, session
         self.workspace = config.folder
-        """The user's real folder."""
-        self.env: dict[str, str] = {}
-        """Added to every spawn."""
-        self.on_start: list[Callable[[], Awaitable[None]]] = []
-        self.folder = config.folder
-        """The workspace, as commands see it."""
+        """The user's real folder. It differs from `folder` only on a copy with no mounts."""
         self.enclosing: list[str] = []
         """The folders above it that are in the same repository, outermost first. Read-only."""
         self.tier = ""
         self.writable = config.settings.mode != "plan"
         self.notices: list[str] = []
-        """What the user should be told about the protection in force."""
+        """What the user should be told about the protection in force. It grows during a run."""
+        self.on_start: list[Callable[[], Awaitable[None]]] = []
+        self._view = View(config.folder, config.folder)
+        self._parent: Sandbox | None = None
         self._channel = Channel()
         self._launched: Launched | None = None
-        self._programs: dict[str, str | None] = {}
+        self._layout: Layout | None = None
+        self._tier: Tier | None = None
+        self._guard: Guard | None = None
+        self._scratch = ""
+        self._covered, self._furnished = 0, False
+        self._preparing, self._timer = asyncio.Lock(), list[asyncio.TimerHandle]()
+        self._tasks: set[asyncio.Task[None]] = set()
+        self._kept: list[str] = []
+        self._git_files: dict[str, str] | None = None
+        self._in_history: tuple[object, list[PathRule]] | None = None
 
-    async def start(self, launched: Launched | None = None) -> None:
-        launched = launched or launch(
-            self._config, attended=self._attended, writable=self.writable, view=self._view
-        )
-        self._launched, self.tier = launched, launched.tier
-        _, self._channel = await asyncio.get_running_loop().create_unix_connection(
-            Channel, sock=launched.channel
-        )
-        try:
-            await self.call("main.hello", env=launched.env, folder=self.folder)
-        except SandboxError:
-            said = launched.process.communicate()[1].decode(errors="replace").strip()
-            raise SandboxError(f"The {self.tier} sandbox did not start: {said}") from None
-        for started in self.on_start:
-            await started()
+    @property
+    def host(self) -> str:
+        """The folder on the host that commands work in: the workspace, or its copy."""
+        return self._view.host
 
     @property
     def contained(self) -> bool:
-        return self.tier == "process"
+        """Whether commands are unable to change the real protected paths."""
+        return self.tier == "process" or (self.tier == "landlock" and self.host != self.workspace)
+
+    async def start(self, launched: Launched | None = None) -> None:
+        launched = launched or self._launch()
+        try:
+            answer = await self._greet(launched)
+        except _Refused as refusal:
+            if launched.tier != "process":
+                before = f" Nor can the process sandbox: {launched.fallback}" * bool(
+                    launched.fallback
+                )
+                raise SandboxError(
+                    f"The {launched.tier} sandbox cannot start: {refusal}.{before}"
+                ) from None
+            named = self._tier or self.config.settings.sandbox.tier
+            cause = f"{refusal}. {bubblewrap.remedy()}"
+            await self.start(fall_back(self.config, named, cause))
+            return
+        if self._tier is None:
+            self._tier, copied = launched.tier, self.host != self.workspace
+            self.notices += handshake.weaknesses(
+                self.tier, launched.fallback, answer, copied=copied, writable=self.writable
+            )
+        if self._parent is None:
+            # Off the path to the first request, and done while the model thinks.
+            loop = asyncio.get_running_loop()
+            self._timer.append(loop.call_later(_PREPARE_AFTER, lambda: self._later(self.refresh())))
+        for started in self.on_start:
+            await started()
+
+    def _launch(self) -> Launched:
+        return launch(self.config, writable=self.writable, view=self._view, tier=self._tier)
+
+    async def _greet(self, launched: Launched) -> Json:
+        self._launched, self.tier, self._layout = launched, launched.tier, launched.layout
+        self._covered, self._furnished, self.folder = 0, self.tier == "none", self._view.at
+        _, self._channel = await asyncio.get_running_loop().create_unix_connection(
+            Channel, sock=launched.channel
+        )
+        if self.tier == "landlock":
+            self._layout = lay_out(self.config, self._view, writable=self.writable)
+            self._scratch = handshake.scratch_folder()
+        self.enclosing = self._layout.enclosing if self._layout else enclosing_folders(self.folder)
+        hello = handshake.greeting(self.config, self._view, self.tier, self._layout, self._scratch)
+        try:
+            return (await self._channel.open("main.hello", b"", hello, None).result())[0]
+        except (SandboxError, OpError) as error:
+            raise _Refused((await self._stop() or str(error)).rstrip(".")) from None
+
+    async def set_writable(self, writable: bool) -> None:
+        """Mounts are fixed at start, so this restarts the sandbox and ends its processes."""
+        if writable != self.writable:
+            await self._stop()
+            self.writable = writable
+            await self.start()
+
+    async def revive(self) -> None:
+        """Start again if the sandbox has died since the last run."""
+        if self._launched is None or self._launched.process.poll() is not None:
+            await self._stop()
+            await self.start()
+
+    async def _stop(self) -> str:
+        while self._timer:
+            self._timer.pop().cancel()
+        for task in self._tasks:
+            task.cancel()
+        self._channel.close()
+        launched, self._launched, said = self._launched, None, ""
+        if launched is not None:
+            scratch, self._scratch = self._scratch, ""
+            said = await asyncio.to_thread(launched.finish, scratch)
+        if self._guard:
+            self._guard.note()
+            self._guard.writers -= {w for w in self._guard.writers if w[0] is self}
+        return said
+
+    async def close(self) -> None:
+        await self._stop()
+        guard, self._guard = self._guard, None
+        if guard:
+            try:
+                if guard.has_suspects():
+                    await guard.update()
+            finally:
+                if self._parent is None or guard is not self._parent._guard:
+                    guard.close()
+
+    def open(
+        self, op: str, data: bytes = b"", on_frame: OnFrame | None = None, **arguments: object
+    ) -> Stream:
+        """Whatever could get round a missing mask waits until the masks are up to date."""
+        if op in _LOOKS:
+            return self._channel.open(op, data, arguments, on_frame)
+        stream = self._channel.open(op, data, arguments, on_frame, held=True)
+        if self._is_ready():
+            self._release(stream, op)
+        else:
+            self._later(self._release_when_ready(stream, op))
+        return stream
+
+    def _is_ready(self) -> bool:
+        if self.tier != "process":
+            return self._furnished
+        guard = self._guard
+        return self._furnished and bool(
+            guard and not guard.note() and guard.version == self._covered
+        )
+
+    def _later(self, work: Coroutine[Any, Any, None]) -> None:
+        def done(task: asyncio.Task[None]) -> None:
+            self._tasks.discard(task)
+            if not task.cancelled():
+                # Work done ahead of time fails again, to a caller, when it is needed.
+                task.exception()
+
+        self._tasks.add(task := asyncio.create_task(work))
+        task.add_done_callback(done)
+
+    async def _release_when_ready(self, stream: Stream, op: str) -> None:
+        try:
+            await self.refresh()
+        except Exception as error:
+            stream.fail(str(error))
+        else:
+            self._release(stream, op)
+
+    def _release(self, stream: Stream, op: str) -> None:
+        if (guard := self._guard) and op in _WRITES and not stream.ended.done():
+
+            def ended(future: asyncio.Future[tuple[Json, bytes] | None]) -> None:
+                guard.note()
+                if (frame := future.result()) is not None:
+                    guard.writers.discard((self, stream))
+                    if "alone" in frame[0]:
+                        change = guard.writers.discard if frame[0]["alone"] else guard.writers.add
+                        change((self, None))
+
+            if self._layout and any(mount.access == "write" for mount in self._layout.mounts):
+                guard.note()
+                guard.writers.add((self, stream))
+                stream.ended.add_done_callback(ended)
+        stream.release()
+
+    async def refresh(self) -> None:
+        """Extend masks and protection to the files that have appeared."""
+        if self._is_ready():
+            return
+        async with self._preparing:
+            if self._launched is None or self._layout is None:
+                raise SandboxError("The sandbox has stopped.")
+            pid, layout = self._launched.process.pid, self._layout
+            if self.tier == "process":
+                guard = self._guarded(layout)
+                await guard.update()
+                if (version := guard.version) != self._covered or not self._furnished:
+                    await guard.cover(pid, self._view, layout, self._covered)
+                    self._covered = version
+            if not self._furnished:
+                await self._furnish()
+
+    def _guarded(self, layout: Layout) -> "Guard":
+        if self._guard is None:
+            from abhed.execution.guard import Guard
+
+            notices = (self._parent or self).notices
+            self._guard = Guard(self.config, self._view, layout, notices)
+            self._guard.keep(self._kept)
+        return self._guard
+
+    async def _furnish(self) -> None:
+        if self._git_files is None:
+            self._git_files = await asyncio.to_thread(handshake.git_files, self.workspace)
+        await self._channel.open("home.furnish", b"", {"files": self._git_files}, None).result()
+        if self._parent is None and (argv := toolchains.crate_links(self.host)):
+            job = {"argv": argv, "folder": "/", "env": {}, "outputs": [], "quota": 0, "eof": True}
+            await self._channel.open("processes.spawn", b"", job, None).result()
+        self._furnished = True
+
+    async def settle(self) -> str:
+        """Quarantine the protected paths that commands have made, and say so for the model."""
+        if self._guard is None:
+            return ""
+        await self.refresh()
+        return self._guard.remark()
+
+    def read_only(self, paths: Iterable[str]) -> None:
+        """Keep more of the workspace read-only, from the next call on. Only `process` can."""
+        added = [os.path.join(self.folder, path).rstrip("/") for path in paths]
+        self._kept += added
+        if self._guard:
+            self._guard.keep(added)
 
     async def unenforced(self) -> list[tuple[str, Literal["any", "git"]]]:
-        rules = self._config.settings.permissions.deny
-        return [(rule, "any") for rule in rules if rule.startswith(("Read(", "Edit("))]
+        """The deny rules that it cannot enforce, and which commands could get round each."""
+        rules = path_rules(self.config, self.folder)
+        if self.tier != "process":
+            layout = self._layout if self.contained else None
+            return [(rule.text, "any") for rule in rules if self._reaches(rule, layout)]
+        if not any(rule.kind == "Read" for rule in rules):
+            return []
+        from abhed.execution.history import index_stamps, rules_in_history
+
+        await self.refresh()
+        tops = [*self.enclosing[:1], *(self._guard.repositories() if self._guard else ())]
+        stamps = index_stamps(tops)
+        if self._in_history is None or self._in_history[0] != stamps:
+            self._in_history = stamps, await rules_in_history(self, rules, tops)
+        return [(rule.text, "git") for rule in self._in_history[1]]
+
+    def _reaches(self, rule: PathRule, layout: Layout | None) -> bool:
+        """A copy lacks the denied files, but Landlock cannot mask them in the other folders."""
+        if layout is None:
+            return True
+        wanted = ("read", "write") if rule.kind == "Read" else ("write",)
+        mounts = layout.data if rule.start is None else layout.mounts
+        others = [m.source for m in mounts if m.access in wanted and m.source != self.host]
+        if (start := rule.start) is None:
+            return bool(others)
+        return any(inside(start, path) or inside(path, start) for path in others)
 
     @asynccontextmanager
     async def widened(self, paths: Iterable[str]) -> AsyncIterator["Sandbox"]:
-        git = f"{self.folder}/.git"
-        async with self.sibling(
-            mounts=[f"{git}:rw" for p in paths if f"{p}/".startswith(f"{git}/")]
-        ) as other:
+        """A second sandbox, in which these protected paths are writable too."""
+        await self.refresh()
+        view = View(self.host, self.folder, self._view.mounts, tuple(paths))
+        approval = self._guard.approving(view.opened) if self._guard else nullcontext()
+        async with approval, self._other(view, self.writable) as other:
             yield other
+        await self.refresh()
 
     @asynccontextmanager
     async def sibling(
@@ -95,130 +307,26 @@ class Sandbox:
         mounts: Sequence[str] = (),
         at: str | None = None,
     ) -> AsyncIterator["Sandbox"]:
-        other = Sandbox(self._config, attended=self._attended)
-        host = folder or self._view.host
-        other.folder = (at if self.tier == "process" else None) or host
-        other._view = View(host, other.folder, tuple(mounts))
-        other.writable = self.writable if writable is None else writable
+        """Another sandbox with the same settings. `mounts` are written `PATH` or `PATH:rw`."""
+        host = self.host if folder in (None, self.folder) else os.path.realpath(folder or "")
+        shown = at or (self.folder if host == self.host else host)
+        view = View(host, shown if self.tier == "process" else host, tuple(mounts))
+        async with self._other(view, self.writable if writable is None else writable) as other:
+            yield other
+
+    @asynccontextmanager
+    async def _other(self, view: View, writable: bool) -> AsyncIterator["Sandbox"]:
+        other = Sandbox(self.config, attended=self._attended)
+        other._parent, other._view, other._tier = self, view, self._tier
+        other.writable, other._git_files = writable, self._git_files
+        if self.tier == "process" and self._layout and view.host == self.host:
+            other._guard = self._guarded(self._layout)
         try:
             await other.start()
             yield other
         finally:
             await other.close()
 
-    async def refresh(self) -> None:
-        pass
 
-    async def settle(self) -> str:
-        return ""
-
-    def read_only(self, paths: Iterable[str]) -> None:
-        pass
-
-    async def set_writable(self, writable: bool) -> None:
-        """Mounts are fixed at start, so this restarts the sandbox and ends its processes."""
-        if writable != self.writable:
-            await self.close()
-            self.writable = writable
-            await self.start()
-
-    async def revive(self) -> None:
-        """Start again if the sandbox has died since the last run."""
-        if self._launched is None or self._launched.process.poll() is not None:
-            await self.close()
-            await self.start()
-
-    async def close(self) -> None:
-        self._channel.close()
-        if self._launched is not None:
-            process, self._launched = self._launched.process, None
-            await asyncio.to_thread(process.communicate)
-
-    def open(
-        self, op: str, data: bytes = b"", on_frame: OnFrame | None = None, **arguments: object
-    ) -> Stream:
-        return self._channel.open(op, data, arguments, on_frame)
-
-    async def call(self, op: str, data: bytes = b"", **arguments: object) -> tuple[Json, bytes]:
-        return await self._channel.open(op, data, arguments, None).result()
-
-    def spawn(
-        self,
-        argv: Sequence[str],
-        on_frame: OnFrame,
-        *,
-        folder: str | None = None,
-        env: Mapping[str, str] = {},
-        stdin: bytes | None = b"",
-        outputs: Sequence[Sequence[int]] = ((1,), (2,)),
-        quota: int | None = OUTPUT_QUOTA,
-    ) -> Stream:
-        """Frames carry `output`, an index into `outputs`, and the last one carries `code`.
-
-        With `stdin=None` the input stays open for `Stream.send`.
-        """
-        arguments = {
-            "argv": argv,
-            "folder": folder or self.folder,
-            "env": {**self.env, **env},
-            "outputs": outputs,
-            "quota": quota,
-            "eof": stdin is not None,
-        }
-        return self._channel.open("processes.spawn", stdin or b"", arguments, on_frame)
-
-    async def run(
-        self,
-        argv: Sequence[str],
-        *,
-        folder: str | None = None,
-        env: Mapping[str, str] = {},
-        stdin: bytes = b"",
-        quota: int | None = OUTPUT_QUOTA,
-    ) -> Finished:
-        """Run a program to its end. Cancelling this kills it."""
-        outputs = bytearray(), bytearray()
-        stream = self.spawn(
-            argv,
-            lambda head, data: outputs[head["output"]].extend(data),
-            folder=folder,
-            env=env,
-            stdin=stdin,
-            quota=quota,
-        )
-        try:
-            head, _ = await stream.result()
-        finally:
-            stream.cancel()
-        return Finished(head["code"], bytes(outputs[0]), bytes(outputs[1]))
-
-    async def which(self, name: str) -> str | None:
-        if name not in self._programs:
-            self._programs[name] = (await self.call("processes.which", name=name))[0]["path"]
-        return self._programs[name]
-
-    async def resolve(self, paths: Sequence[str]) -> list[str]:
-        """Follow links, as a command would."""
-        return list((await self.call("files.resolve", paths=paths))[0]["paths"])
-
-    async def read(self, path: str, limit: int = FILE_LIMIT) -> File | None:
-        """None if there is no such file."""
-        try:
-            head, content = await self.call("files.read", path=path, limit=limit)
-        except OpError as error:
-            if error.errno in (errno.ENOENT, errno.ENOTDIR):
-                return None
-            raise
-        return File(head["path"], content, head["stamp"])
-
-    async def write(self, path: str, content: bytes, replacing: File | None) -> str:
-        """Write atomically, unless the file has changed since `replacing` was read.
-
-        Returns the real path.
-        """
-        stamp = replacing and replacing.stamp
-        return str((await self.call("files.write", content, path=path, stamp=stamp))[0]["path"])
-
-    async def listing(self, path: str) -> list[str]:
-        """A folder's entries, sorted. Folders end in a slash."""
-        return list((await self.call("files.listing", path=path))[0]["names"])
+class _Refused(Exception):
+    """The executor did not get as far as confining itself."""

@@ -2,6 +2,7 @@
 
 import errno
 import os
+import re
 import stat
 from contextlib import suppress
 from io import BufferedReader
@@ -11,7 +12,19 @@ from .hub import Stream
 _BLOCK = 1 << 20
 
 
+DENIED: dict[str, str] = {}
+"""The deny rules as regular expressions. They hold here in every tier, masks or no masks."""
+
+
+def _permit(access: str, path: str) -> None:
+    if (rule := DENIED.get(access)) and any(
+        re.fullmatch(rule, name, re.DOTALL) for name in (path, os.path.realpath(path))
+    ):
+        raise OSError(errno.EACCES, "A deny rule covers this path")
+
+
 def _open(path: str) -> BufferedReader:
+    _permit("read", path)
     # Without O_NONBLOCK, opening a named pipe would hang the executor.
     file = open(path, "rb", opener=lambda name, flags: os.open(name, flags | os.O_NONBLOCK))  # noqa: SIM115
     if not stat.S_ISREG(os.fstat(file.fileno()).st_mode):
@@ -48,6 +61,7 @@ def lines(stream: Stream, data: bytes, path: str, skip: int, size: int) -> None:
 
 def write(stream: Stream, data: bytes, path: str, stamp: str | None) -> None:
     """Replace the file if it still has `stamp`, or create it if `stamp` is None."""
+    _permit("write", path)
     target = os.path.realpath(path)
     status = os.stat(target) if os.path.exists(target) else None
     if (status and _stamp(status)) != stamp:
@@ -73,6 +87,7 @@ def write(stream: Stream, data: bytes, path: str, stamp: str | None) -> None:
 
 
 def listing(stream: Stream, data: bytes, path: str) -> None:
+    _permit("read", path)
     with os.scandir(path) as entries:
         stream.end(names=sorted(entry.name + "/" * entry.is_dir() for entry in entries))
 

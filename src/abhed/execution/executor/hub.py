@@ -38,6 +38,8 @@ class Hub:
         self._channel, self._buffer = channel, bytearray()
         self._poll = select.poll()
         self._callbacks: dict[int, Callable[[], object]] = {}
+        self.ticker: Callable[[], float | None] = lambda: None
+        """Called before each wait. It returns the longest that the wait may last."""
         self.watch(channel, self._receive)
 
     def watch(self, fd: int, callback: Callable[[], object], *, write: bool = False) -> None:
@@ -60,7 +62,8 @@ class Hub:
     def run(self) -> None:
         """Serve until the harness goes away."""
         while True:
-            for fd, _ in self._poll.poll():
+            wait = self.ticker()
+            for fd, _ in self._poll.poll(wait and wait * 1000):
                 if callback := self._callbacks.get(fd):
                     callback()
 

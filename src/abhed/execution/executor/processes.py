@@ -102,11 +102,12 @@ class _Child:
         self._stream, self._pid, self._outputs = stream, pid, outputs
         self._stdin: int | None = stdin
         self._input, self._closing = bytearray(), False
+        self.killed_for = ""
         os.set_blocking(stdin, False)
 
     def on_frame(self, head: dict[str, Any], data: bytes) -> None:
         if head.get("cancel"):
-            _kill([self._pid, *_descendants(self._pid)])
+            kill([self._pid, *census(self._pid)])
         elif head.get("flush"):
             for output in self._outputs:
                 output.flush()
@@ -147,7 +148,10 @@ class _Child:
             os.killpg(self._pid, 0)
             left = True
         code = os.waitstatus_to_exitcode(status)
-        self._stream.end(code=code if code >= 0 else 128 - code, left_running=left)
+        if code and self.killed_for and self._outputs:
+            words = f"\n[The sandbox killed processes: {self.killed_for}.]\n"
+            self._stream.send(words.encode(), output=0)
+        self._stream.end(code=code if code >= 0 else 128 - code, left_running=left, alone=alone())
 
 
 def spawn(
@@ -214,28 +218,53 @@ def reap_with(hub: Hub) -> None:
     hub.watch(wake, reap)
 
 
+def alone() -> bool:
+    """Whether nothing that was started here still runs. Orphans count: they come to us."""
+    if not hasattr(os, "waitid"):
+        return not _running
+    try:
+        os.waitid(os.P_ALL, 0, os.WEXITED | os.WNOHANG | os.WNOWAIT)
+    except ChildProcessError:
+        return True
+    return False
+
+
+def announce(reason: str) -> None:
+    for child in _running.values():
+        child.killed_for = reason
+
+
 def kill_all() -> None:
-    # The kernel does this for the first process of a namespace.
-    if os.getpid() != 1:
-        _kill([*_running, *_descendants(os.getpid())])
+    if os.getpid() == 1:
+        with suppress(ProcessLookupError):
+            os.kill(-1, signal.SIGKILL)
+        return
+    # Stopped processes cannot fork, so the hunt ends.
+    stopped: set[int] = set()
+    while fresh := {*_running, *census(os.getpid())} - stopped:
+        kill(list(fresh), signal.SIGSTOP)
+        stopped |= fresh
+    kill(list(stopped))
 
 
-def _kill(pids: list[int]) -> None:
+def kill(pids: list[int], number: int = signal.SIGKILL) -> None:
     for pid in pids:
-        for kill in (os.killpg, os.kill):
+        for send in (os.killpg, os.kill):
             with suppress(OSError):
-                kill(pid, signal.SIGKILL)
+                send(pid, number)
 
 
-def _descendants(ancestor: int) -> list[int]:
-    """Those that left their process group too, where there is a /proc to find them in."""
+def census(ancestor: int) -> dict[int, tuple[int, int]]:
+    """The threads and resident bytes of each descendant, where there is a /proc to find them in."""
     children: dict[int, list[int]] = {}
+    sizes, page = {}, os.sysconf("SC_PAGE_SIZE")
     with suppress(OSError):
-        for name in filter(str.isdigit, os.listdir("/proc")):
-            with suppress(OSError, IndexError), open(f"/proc/{name}/stat", "rb") as stat:
-                parent = int(stat.read().rpartition(b")")[2].split()[1])
-                children.setdefault(parent, []).append(int(name))
+        for pid in map(int, filter(str.isdigit, os.listdir("/proc"))):
+            with suppress(OSError, IndexError), open(f"/proc/{pid}/stat", "rb") as stat:
+                fields = stat.read().rpartition(b")")[2].split()
+                sizes[pid] = int(fields[17]), int(fields[21]) * page
+                children.setdefault(int(fields[1]), []).append(pid)
     found = children.pop(ancestor, [])
     for pid in found:
         found += children.pop(pid, [])
-    return found
+    return {pid: sizes[pid] for pid in found}

@@ -1,0 +1,97 @@
+"""The process tier's command line, and what to tell the user when it cannot run."""
+
+import os
+import pwd
+
+from abhed.core.settings.schema import Config
+from abhed.execution.layout import CACHE, Layout
+
+EXECUTOR = os.path.join(os.path.dirname(__file__), "executor")
+HOME = "/run/abhed/home"
+INSTALL = "Install it once: sudo apt-get install bubblewrap (or: sudo dnf install bubblewrap)."
+
+_PLACES = ("/usr/bin", "/bin", "/usr/local/bin", "/run/current-system/sw/bin")
+# Nested user namespaces are refused by the seccomp filter, as --disable-userns needs version 0.8.
+_ISOLATION = """--unshare-all --unshare-user --cap-drop ALL --die-with-parent --new-session
+    --as-pid-1"""
+_APPARMOR = (
+    "AppArmor restricts user namespaces here. Allow them for bubblewrap once: "
+    "sudo apt-get install apparmor-profiles && sudo install -m 644 "
+    "/usr/share/apparmor/extra-profiles/bwrap-userns-restrict /etc/apparmor.d/ && "
+    "sudo apparmor_parser -r /etc/apparmor.d/bwrap-userns-restrict"
+)
+_CONTAINER = (
+    "To allow it, start the container with --security-opt seccomp=unconfined "
+    "--security-opt apparmor=unconfined --security-opt systempaths=unconfined."
+)
+_SYSCTL = (
+    "Allow user namespaces once: sudo sysctl -w user.max_user_namespaces=15000 "
+    "(on Debian also kernel.unprivileged_userns_clone=1)."
+)
+
+
+def system_program(name: str) -> str | None:
+    """Never from PATH, which may lead into the workspace."""
+    paths = (f"{place}/{name}" for place in _PLACES)
+    return next((p for p in paths if os.path.isfile(p) and os.access(p, os.X_OK)), None)
+
+
+def remedy() -> str:
+    """The one-time fix for a bubblewrap that is installed and does not start."""
+    if os.path.exists("/.dockerenv") or os.path.exists("/run/.containerenv"):
+        return _CONTAINER
+    restricted = os.path.exists("/proc/sys/kernel/apparmor_restrict_unprivileged_userns")
+    return _APPARMOR if restricted else _SYSCTL
+
+
+def own_files(config: Config) -> dict[str, str]:
+    """They stand in for the host's, which name its neighbours and may lack a network user."""
+    hosts = ["127.0.0.1 localhost", "::1 localhost ip6-localhost", f"127.0.1.1 {os.uname()[1]}"]
+    permissions = config.settings.permissions
+    if any(rule.startswith("Connect") for rule in (*permissions.allow, *permissions.ask)):
+        from abhed.execution.relay_places import aliases
+
+        hosts += [f"{address} {name}" for name, address in aliases(config).items()]
+    uid, gid = os.getuid(), os.getgid()
+    try:
+        user = pwd.getpwuid(uid).pw_name
+    except KeyError:
+        user = "user"
+    users = [f"{user}:x:{uid}:{gid}::{HOME}:/bin/bash", "nobody:x:65534:65534::/:/bin/false"]
+    users += ["root:x:0:0::/root:/bin/sh"] if uid else []
+    return {"/etc/hosts": "\n".join(hosts) + "\n", "/etc/passwd": "\n".join(users) + "\n"}
+
+
+def command(program: str, layout: Layout, memory: int, files: dict[str, int]) -> list[str]:
+    """No mount point is, or lies under, a link that a command can change.
+
+    Before version 0.12, bubblewrap follows such links while it creates mount points.
+    """
+    with open(program, "rb") as file:
+        # Asking for its version would cost a process on the start path.
+        size = ["--size", str(memory // 4)] if b"--size" in file.read() else []
+    own = ["--proc", "/proc", "--dev", "/dev", "--dir", "/run/abhed/guard"]
+    for folder in ("/dev/shm", "/tmp", "/var/tmp", HOME):
+        own += [*size, "--tmpfs", folder]
+    own += ["--ro-bind", EXECUTOR, "/run/abhed/executor", "--bind", layout.cache, CACHE]
+    sealed = ["/proc", "/dev"]
+    whole: list[str] = []
+    rest: list[str] = []
+    for mount in layout.mounts:
+        if mount.target in files and mount.access == "read":
+            rest += ["--ro-bind-data", str(files[mount.target]), mount.target]
+        elif mount.target == "/":
+            flag = "--bind" if mount.access == "write" else "--ro-bind"
+            whole = [flag, mount.source, "/", "--tmpfs", "/run"]
+        elif mount.access != "hide":
+            flag = "--bind" if mount.access == "write" else "--ro-bind"
+            rest += [flag, mount.source, mount.target]
+        elif os.path.isdir(mount.source):
+            rest += ["--tmpfs", mount.target]
+            sealed.append(mount.target)
+        else:
+            # Devices do not work under a plain bind, so this cannot even be opened.
+            rest += ["--ro-bind", os.devnull, mount.target]
+    for folder in sealed if whole else (*sealed, "/"):
+        rest += ["--remount-ro", folder]
+    return [program, *_ISOLATION.split(), *whole, *own, *rest]

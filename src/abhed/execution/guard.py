@@ -1,0 +1,279 @@
+"""Keeps masks and protection true while files come and go, for the sandboxes on one folder.
+
+A mount can only cover what exists. So what appears is covered before the next call, and a protected
+path that appears while a command could have made it is quarantined instead.
+"""
+
+import asyncio
+import json
+import os
+import re
+import sys
+from collections.abc import AsyncIterator, Iterable
+from contextlib import asynccontextmanager, suppress
+from itertools import count
+from typing import Literal
+
+from abhed.core.errors import SandboxError
+from abhed.core.protected import PROTECTED
+from abhed.core.settings.schema import Config
+from abhed.execution.bubblewrap import EXECUTOR
+from abhed.execution.git_folders import git_folders, is_plain
+from abhed.execution.layout import Layout, View
+from abhed.execution.path_rules import any_of, path_rules
+from abhed.execution.paths import between, inside, moved
+from abhed.execution.survey import Changes, Folder, Found, Survey
+
+Mark = tuple[Literal["seal", "hide", "pin"], str]
+_ORDER = ("seal", "hide", "pin")
+_SOCKET_DEPTH = 2
+_MOUNTER = (
+    f"import sys; sys.path.append({os.path.dirname(EXECUTOR)!r}); "
+    "import executor.mounter as m; m.main()"
+)
+
+
+class Guard:
+    def __init__(self, config: Config, view: View, layout: Layout, notices: list[str]) -> None:
+        self._config, self._view, self._notices = config, view, notices
+        self._rules = path_rules(config, view.at)
+        self._denied = re.compile(any_of(self._rules, "Read", "Edit") or "(?!)", re.DOTALL)
+        self._visible = [mount.source for mount in layout.mounts if mount.access != "hide"]
+        self._covered = [mount.source for mount in layout.mounts if mount.access == "hide"]
+        self._changeable = [view.host, *(m.source for m in layout.data if m.access == "write")]
+        self._survey = Survey(self._roots(layout), self._rules, self._shown)
+        for rule in self._rules:
+            if rule.start and rule.literal:
+                real = os.path.realpath(moved(rule.start, view.at, view.host))
+                real = real if inside(rule.start, view.at) else os.path.realpath(rule.start)
+                self._survey.named[real] = "hide" if rule.kind == "Read" else "deny"
+                if rule.kind == "Read":
+                    self._survey.named |= {p: "hide" for p in self._visible if inside(p, real)}
+        self.marks: dict[Mark, int] = {}
+        """On the host's paths. A mark gets a new number when it must be applied again."""
+        self.version = 0
+        self.writers: set[tuple[object, object]] = set()
+        """Whatever may be writing to the folder now, each with its sandbox."""
+        self._approved: list[str] = []
+        self._known: set[tuple[int, str]] = set()
+        """Protected paths, as their folder's inode and their name: a move does not make one new."""
+        self._serial, self._lock = count(1), asyncio.Lock()
+        self._undone: list[str] = []
+
+    def _shown(self, path: str) -> str:
+        host, at = self._view.host, self._view.at
+        return moved(path, host, at) if host != at and inside(path, host) else path
+
+    def _hosted(self, path: str) -> str:
+        return moved(path, self._view.at, self._view.host) if inside(path, self._view.at) else path
+
+    def _roots(self, layout: Layout) -> list[Folder]:
+        """Read-only folders can be huge, so they are walked whole only if a rule needs that."""
+        deep = [rule.start for rule in self._rules if not (rule.start and rule.literal)]
+        roots = {}
+        for path in (mount.source for mount in layout.data):
+            roots[path] = Folder(path, False, -1 if None in deep else _SOCKET_DEPTH)
+        for start in filter(None, deep):
+            if not inside(start, self._view.at):
+                paths = [path for path in self._visible if inside(path, start)]
+                for path in [start] if inside(start, *self._visible) else paths:
+                    roots[path] = Folder(path, False, -1)
+        # Last, so that a folder which is in two roots ends up guarded.
+        others = [root for path, root in roots.items() if not inside(path, *self._changeable)]
+        return [*others, *(Folder(path, True, -1) for path in self._changeable)]
+
+    def note(self) -> bool:
+        """Call it before `writers` changes. Returns whether there is anything to examine."""
+        self._survey.collect(suspect=bool(self.writers))
+        return bool(self._survey.changes) or self._lock.locked()
+
+    def has_suspects(self) -> bool:
+        return any(self._survey.changes.values()) or self._lock.locked()
+
+    def repositories(self) -> list[str]:
+        """Their top folders, as commands see them."""
+        gits = (path for _, path in self.marks if path.endswith("/.git") and os.path.exists(path))
+        return sorted({self._shown(path[:-5]) for path in gits if not inside(path, *self._covered)})
+
+    def keep(self, paths: Iterable[str]) -> None:
+        for path in map(self._hosted, paths):
+            self._mark("seal", path)
+
+    async def update(self) -> None:
+        """Examine what has appeared. An interrupt must not lose it half way."""
+        if self.note():
+            if not self._lock.locked() and self._survey.is_quiet(self._survey.changes):
+                self._survey.changes = {}
+            else:
+                await asyncio.shield(self._update())
+
+    async def _update(self) -> None:
+        async with self._lock:
+            changes, self._survey.changes = self._survey.changes, {}
+            if changes:
+                for mark in await asyncio.to_thread(self._examine, changes):
+                    self._mark(*mark)
+
+    def _mark(self, how: Literal["seal", "hide", "pin"], path: str) -> None:
+        self.version = self.marks[how, path] = next(self._serial)
+
+    def _examine(self, changes: Changes) -> list[Mark]:
+        marks: list[Mark] = []
+        for found in sorted(set(self._survey.examine(changes)), key=lambda f: (f.suspect, f.path)):
+            path, kind, suspect = found
+            if inside(path, *self._covered) or not inside(path, *self._visible):
+                continue
+            if kind == "socket":
+                marks += [] if suspect else [("hide", path)]
+            elif self._admits(found):
+                marks.append(("hide" if kind == "hide" else "seal", path))
+                marks += self._pins(path)
+                if os.path.basename(path) == ".git":
+                    for folder in git_folders(os.path.dirname(path)):
+                        marks += [("seal", folder), *self._pins(folder, always=True)]
+        return marks
+
+    def _admits(self, found: Found) -> bool:
+        path, kind, suspect = found
+        parent, name = os.path.split(path)
+        try:
+            key = (os.lstat(parent).st_ino, name)
+        except OSError:
+            return False
+        if (
+            suspect
+            and (kind in ("deny", "protect") or (kind == "hide" and self._is_forbidden(path)))
+            and key not in self._known
+            and inside(path, *self._changeable)
+            and not any(inside(path, other) or inside(other, path) for other in self._approved)
+            and not (name == ".git" and kind == "protect" and is_plain(path))
+        ):
+            self._remove(path)
+            return False
+        self._known.add(key)
+        return True
+
+    def _is_forbidden(self, path: str) -> bool:
+        """A new file that may not be read is only hidden, unless it may not be written either."""
+        edits = any_of(self._rules, "Edit")
+        return os.path.basename(path) in PROTECTED or bool(
+            edits and re.fullmatch(edits, self._shown(path), re.DOTALL)
+        )
+
+    def _pins(self, path: str, *, always: bool = False) -> list[Mark]:
+        """Its parents stay in place, if under other names it would be an ordinary file."""
+        name = os.path.basename(path)
+        if not always and (name in PROTECTED or self._denied.fullmatch(f"/\0/{name}")):
+            return []
+        tops = (top for top in self._changeable if inside(path, top))
+        return [("pin", parent) for top in tops for parent in between(top, path)]
+
+    def _remove(self, path: str) -> None:
+        from abhed.execution.quarantine import quarantine
+
+        try:
+            kept = quarantine(path, self._config.home.state)
+        except OSError as error:
+            raise SandboxError(f"{path} is protected and new. Remove it: {error}") from None
+        if kept:
+            self._undone.append(os.path.relpath(self._shown(path), self._view.at))
+            self._notices.append(
+                f"{self._shown(path)} is a protected path, and appeared while a command was "
+                f"running. If you want it, move it back from {kept}"
+            )
+
+    def remark(self) -> str:
+        paths, self._undone = self._undone, []
+        listed = ", ".join(paths[:10]) + (", ..." if len(paths) > 10 else "")
+        return (
+            f"Undone: commands may not create protected or denied paths ({listed}). "
+            "If one is needed, use the write tool, so that the user can approve it."
+            if paths
+            else ""
+        )
+
+    def _surroundings(self, opened: Iterable[str]) -> dict[str, set[str]]:
+        """What else is in each protected folder that must be writable for the sake of `opened`."""
+        paths, listings = [self._hosted(path) for path in opened], dict[str, set[str]]()
+        for path in paths:
+            for folder in between("/", path):
+                below = moved(folder, self._view.host, "/").split("/")
+                protected = inside(folder, self._view.host) and not PROTECTED.isdisjoint(below)
+                if protected and not inside(folder, *paths):
+                    listings[folder] = set()
+                    with suppress(OSError):
+                        listings[folder] = {f"{folder}/{name}" for name in os.listdir(folder)}
+        return {
+            folder: {entry for entry in entries if not any(inside(p, entry) for p in paths)}
+            for folder, entries in listings.items()
+        }
+
+    @asynccontextmanager
+    async def approving(self, opened: tuple[str, ...]) -> AsyncIterator[None]:
+        """Meanwhile these paths may appear. What appears beside them may not."""
+        paths, before = [self._hosted(path) for path in opened], self._surroundings(opened)
+        self._approved += paths
+        try:
+            yield
+        finally:
+            try:
+                for folder, entries in self._surroundings(opened).items():
+                    for path in entries - before[folder]:
+                        self._remove(path)
+                await self.update()
+            finally:
+                for path in paths:
+                    self._approved.remove(path)
+
+    async def cover(self, bubblewrap: int, view: View, layout: Layout, since: int) -> None:
+        """Apply the marks that are newer than `since` to one running sandbox."""
+        opened = [self._hosted(path) for path in view.opened]
+        granted = [text[:-3] for text in view.mounts if text.endswith(":rw")]
+        fixed = {mount.source for mount in layout.mounts if mount.access == "read"}
+        marks = [mark for mark, serial in self.marks.items() if serial > since]
+        marks = [
+            (how, path)
+            for how, path in marks
+            if how != "seal"
+            or not (
+                (path in fixed and not since)
+                or inside(path, *opened, *granted)
+                or any(inside(other, path) for other in opened)
+            )
+        ]
+        if opened and not since:
+            marks += [
+                ("seal", p) for kept in self._surroundings(view.opened).values() for p in kept
+            ]
+        if marks:
+            marks.sort(key=lambda mark: (_ORDER.index(mark[0]), mark[1]))
+            shown = [
+                (how, moved(path, view.host, view.at) if inside(path, view.host) else path)
+                for how, path in marks
+            ]
+            await asyncio.to_thread(_mount, bubblewrap, shown)
+
+    def close(self) -> None:
+        self._survey.close()
+
+
+def _mount(bubblewrap: int, marks: list[Mark]) -> None:
+    import subprocess
+
+    from abhed.execution.executor.processes import census
+
+    try:
+        with open(f"/proc/{bubblewrap}/task/{bubblewrap}/children") as file:
+            children = [int(word) for word in file.read().split()]
+    except OSError:
+        children = list(census(bubblewrap))
+    if not children:
+        raise SandboxError("The sandbox has stopped.")
+    request = json.dumps({"pid": children[0], "marks": marks})
+    argv = [os.path.realpath(sys.executable), "-IS", "-c", _MOUNTER]
+    done = subprocess.run(
+        argv, input=request, capture_output=True, text=True, env={}, start_new_session=True
+    )
+    if done.returncode:
+        said = done.stderr.strip().rpartition("\n")[2]
+        raise SandboxError(f"The sandbox could not protect a path, so nothing may run: {said}")

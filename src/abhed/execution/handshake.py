@@ -1,0 +1,100 @@
+"""The first words to a new executor: its environment, its jail and its limits."""
+
+import os
+from contextlib import suppress
+
+from abhed.core.events import Json
+from abhed.core.settings.schema import Config
+from abhed.execution import bubblewrap, toolchains
+from abhed.execution.launch import memory_limit
+from abhed.execution.layout import CACHE, Layout, View
+from abhed.execution.path_rules import any_of, path_rules
+
+_GIT_KEYS = r"^(user\.(name|email)|core\.(autocrlf|excludesfile)|init\.defaultbranch)$"
+
+
+def greeting(config: Config, view: View, tier: str, layout: Layout | None, scratch: str) -> Json:
+    settings, rules = config.settings.sandbox, path_rules(config, view.at)
+    env = toolchains.inherited(settings.pass_env)
+    hello: Json = {
+        "folder": view.at,
+        "unreadable": any_of(rules, "Read"),
+        "unwritable": any_of(rules, "Read", "Edit"),
+    }
+    if layout is None:
+        return hello | {"env": env | {"HOME": os.path.expanduser("~")} | settings.env}
+    if tier == "process":
+        env = toolchains.redirected(bubblewrap.HOME, "/tmp", CACHE) | env
+    else:
+        from abhed.execution.landlock import grants
+
+        env = toolchains.redirected(f"{scratch}/home", f"{scratch}/tmp", layout.cache) | env
+        # Git stops if it finds a system file and may not read it.
+        env["GIT_CONFIG_NOSYSTEM"] = "1"
+        hello["grants"] = grants(layout, scratch)
+    return hello | {
+        "env": env | settings.env,
+        "canary": str(_canary(config)),
+        "memory": memory_limit(config),
+        "most": settings.processes,
+    }
+
+
+def scratch_folder() -> str:
+    """With no mounts, a home and a temporary folder must be real ones."""
+    import tempfile
+
+    scratch = os.path.realpath(tempfile.mkdtemp(prefix="abhed-"))
+    for name in ("home", "tmp"):
+        os.mkdir(f"{scratch}/{name}")
+    return scratch
+
+
+def _canary(config: Config) -> os.PathLike[str]:
+    """A file in Abhed's home. A sandbox that can open it fails its self-test."""
+    path = config.home.cache / "canary"
+    path.touch()
+    return path
+
+
+def git_files(workspace: str) -> dict[str, str]:
+    """Files for the sandbox's home: the user's name, email and ignores, and nothing that runs."""
+    import subprocess
+
+    from abhed.execution.git_folders import head_of
+
+    own = os.environ.get("XDG_CONFIG_HOME") or os.path.expanduser("~/.config")
+    values = {}
+    if git := bubblewrap.system_program("git"):
+        argv = [git, "config", "--global", "--includes", "-z", "--get-regexp", _GIT_KEYS]
+        with suppress(OSError, subprocess.TimeoutExpired):
+            said = subprocess.run(argv, cwd=workspace, capture_output=True, timeout=5).stdout
+            values = dict(item.partition("\n")[::2] for item in os.fsdecode(said).split("\0")[:-1])
+    ignore = os.path.expanduser(values.pop("core.excludesfile", f"{own}/git/ignore"))
+    # Inside, every other user's files seem to belong to nobody.
+    lines = ["[safe]", "directory = *"]
+    for key, value in values.items():
+        quoted = value.replace("\\", "\\\\").replace('"', '\\"').replace("\n", "\\n")
+        lines += ["[{}]\n{}".format(*key.split(".")) + f' = "{quoted}"']
+    return {".gitconfig": "\n".join(lines) + "\n", ".config/git/ignore": head_of(ignore, 1 << 20)}
+
+
+def weaknesses(
+    tier: str, fallback: str, answer: Json, *, copied: bool, writable: bool
+) -> list[str]:
+    """What the user should be told about the protection in force."""
+    notices = [f"The process sandbox cannot run: {fallback}"] if fallback else []
+    if tier == "process" and os.getuid() == 0 and not answer["writable"] and writable:
+        notices.append("Root has no privileges in the sandbox. Run Abhed as the workspace's owner.")
+    if tier == "none":
+        notices.append("There is no sandbox: commands have your files and your network.")
+    if tier == "landlock":
+        where = (
+            "It works on a copy, and applies the changes at the end."
+            if copied
+            else "It cannot protect paths inside the workspace, so commands ask first."
+        )
+        notices.append(f"Using the weaker landlock sandbox. {where}")
+        if answer["landlock"] < 6:
+            notices.append("Before Linux 6.12, its commands can signal your other programs.")
+    return notices

@@ -1,0 +1,122 @@
+"""What a sandbox shows: one list of mounts, which each tier enforces in its own way."""
+
+import os
+from collections.abc import Iterable
+from typing import Literal
+from zlib import crc32
+
+from msgspec import Struct
+
+from abhed.core.errors import SandboxError
+from abhed.core.home import private_folder
+from abhed.core.protected import PROTECTED
+from abhed.core.settings.schema import Config
+from abhed.execution import toolchains
+from abhed.execution.git_folders import enclosing_folders, git_folders
+from abhed.execution.paths import between, inside, moved
+
+CACHE = "/run/abhed/cache"
+
+
+class View(Struct, frozen=True):
+    """How one sandbox differs from another with the same settings."""
+
+    host: str
+    at: str
+    """Where commands see `host`."""
+    mounts: tuple[str, ...] = ()
+    """The harness's own, so unlike the user's they may lie in Abhed's home."""
+    opened: tuple[str, ...] = ()
+    """Protected paths that are writable here."""
+
+
+class Mount(Struct, frozen=True):
+    source: str
+    target: str
+    access: Literal["read", "write", "hide"]
+
+
+class Layout(Struct, frozen=True):
+    mounts: list[Mount]
+    """Outermost first. Of two at one path, the later wins."""
+    data: list[Mount]
+    """Those that hold the user's files: the workspace, its repository and the added folders."""
+    cache: str
+    enclosing: list[str]
+
+
+def lay_out(config: Config, view: View, *, writable: bool) -> Layout:
+    homes = [str(path) for path in (config.home.config, config.home.state, config.home.cache)]
+    if config.folder in homes:
+        raise SandboxError(f"{config.folder} holds Abhed's own state. Work in another folder.")
+    workspace = Mount(view.host, view.at, "write" if writable else "read")
+    added = [_added(text, config.folder, writable) for text in config.settings.sandbox.mounts]
+    enclosing = enclosing_folders(view.at) if view.at == config.folder else []
+    data = [*(Mount(top, top, "read") for top in enclosing[:1]), *added, workspace]
+    changeable = [config.folder, *(mount.source for mount in data if mount.access == "write")]
+    shared = [*toolchains.system_paths(), *toolchains.user_paths(config.folder, changeable)]
+    mounts = [Mount(path, path, "read") for path in shared] + data
+    repository = git_folders(enclosing[0] if enclosing else view.host)
+    mounts += [Mount(path, path, "read") for path in repository if not inside(path, view.host)]
+    mounts = [m for m in mounts if m is workspace or not inside(m.source, *homes)]
+
+    named = {mount.source for mount in added}
+    secret = [path for path in toolchains.credentials(shared) if path not in named]
+    mounts += _hidden(mounts, homes, secret)
+    if writable:
+        mounts += _protected(view)
+    for path in view.opened:
+        if not inside(path, view.at) and inside(path, *repository, *enclosing[:1]):
+            mounts += [Mount(path, path, "write")] if os.path.realpath(path) == path else []
+    mounts += [_added(text, view.host, True) for text in view.mounts if _exists(text)]
+    name = f"{os.path.basename(config.folder)[:60]}-{crc32(os.fsencode(config.folder)):08x}"
+    cache = private_folder(config.home.cache / "projects" / name)
+    mounts.sort(key=lambda mount: mount.target.rstrip("/").count("/"))
+    return Layout(mounts, data, str(cache), enclosing)
+
+
+def _exists(text: str) -> bool:
+    return os.path.exists(text.removesuffix(":rw"))
+
+
+def _added(text: str, folder: str, writable: bool) -> Mount:
+    path = text[:-3] if text.endswith((":rw", ":ro")) else text
+    path = os.path.normpath(os.path.join(folder, os.path.expanduser(path)))
+    real = os.path.realpath(path)
+    if not os.path.exists(real):
+        raise SandboxError(f"{path} does not exist. Correct --add-dir or sandbox.mounts.")
+    if inside(path, folder) and not inside(real, folder):
+        raise SandboxError(f"{path} is a link that a command could redirect. Name {real} itself.")
+    return Mount(real, real, "write" if writable and text.endswith(":rw") else "read")
+
+
+def _hidden(mounts: list[Mount], homes: list[str], secret: Iterable[str]) -> list[Mount]:
+    """Covers for Abhed's home and for credentials, wherever a mount would show them."""
+    covers: dict[str, Mount] = {}
+    for path in sorted({*homes, *secret}):
+        for mount in mounts:
+            if not inside(path, mount.source):
+                continue
+            target = moved(path, mount.source, mount.target)
+            if inside(target, *(key for key, cover in covers.items() if cover.access == "hide")):
+                continue
+            if path in homes:
+                os.makedirs(path, mode=0o700, exist_ok=True)
+            if mount.access == "write":
+                # A mount point cannot be renamed, so the path cannot be given new contents.
+                for parent in between(mount.source, path):
+                    shown = moved(parent, mount.source, mount.target)
+                    covers.setdefault(shown, Mount(parent, shown, "write"))
+            covers[target] = Mount(path, target, "hide")
+    return list(covers.values())
+
+
+def _protected(view: View) -> list[Mount]:
+    """Those at the top of the workspace. The guard sees to deeper ones, and to links."""
+    mounts = []
+    for name in sorted(PROTECTED):
+        source, target = os.path.join(view.host, name), os.path.join(view.at, name)
+        opened = any(inside(path, target) for path in view.opened)
+        if os.path.exists(source) and not os.path.islink(source) and not opened:
+            mounts.append(Mount(source, target, "read"))
+    return mounts
