@@ -35,7 +35,8 @@ COMMAND, TIMEOUT = "<parameter=command>\nls\n", "<parameter=timeout>\n5\n"
         '<|python_start|>[bash(command="""ls""", timeout=5,)]<|python_end|>',
         "<|tool_call_start|>[bash(command=r'ls', timeout=5)]<|tool_call_end|>",
         '<｜DSML｜ calls>\n<｜DSML｜ invoke name="bash">\n<｜DSML｜ parameter name="command" '
-        'string="true">ls</｜｜DSML｜｜parameter>\n<｜DSML｜ parameter name="timeout" string="true">5'
+        'string="true">ls</｜｜DSML｜｜parameter>\n<｜DSML｜ parameter name="timeout" '
+        'string="true">5'
         "</｜DSML｜ parameter>\n</｜DSML｜ invoke>",
         "<tool_call>bash\n<arg_key>command</arg_key>\n<arg_value>ls</arg_value>\n"
         "<arg_key>timeout</arg_key>\n<arg_value>5</tool_call>",
@@ -49,6 +50,10 @@ COMMAND, TIMEOUT = "<parameter=command>\nls\n", "<parameter=timeout>\n5\n"
         f"<tool_call>\n```json\n{CALL}\n```\n</tool_call>",
         f"```json\n{CALL}",
         CALL[:-1],
+        f"<|tool_call|>[{CALL}}}]",
+        f"<|tool_call|>[{CALL[:-1]}]",
+        f"[TOOL_CALLS]bash[ARGS]{ARGS[:-1]}",
+        f"<|tool_call_begin|>functions.bash:0<|tool_call_argument_begin|>{ARGS}}}<|tool_call_end|>",
         f"[TOOL_CALLS][{CALL}",
         f"bash[ARGS]{ARGS}",
         "<tool_call>{name: 'bash', arguments: {command: 'ls', timeout: '5',},}</tool_call>",

@@ -49,7 +49,7 @@ _ARGUMENT_KEYS = ("arguments", "parameters", "args", "input")
 _OTHER_KEYS = ("id", "type", "tool_call_id")
 
 _CLOSER = re.compile(rf"{CLOSER}|```(?=\s*(?:\Z|<))")
-_SURPLUS = re.compile(r"[}\]]+(?![<\w])")
+_SURPLUS = re.compile(r"(?:\}|\](?!<\]))+")
 _FENCE = re.compile(r"```\w{0,20}\n")
 _OBJECTS = re.compile(r"\[?\s*\{|\[\s*\]")
 _PYTHON = re.compile(rf"\[?\s*{NAME}\(")
@@ -151,7 +151,7 @@ def _named_call(source: Source, head: re.Match[str], family: str) -> tuple[Writt
     if fence := source.match(_FENCE, at):
         at = fence.end()
     reader = Literals(source, at, "gemma" if family == "gemma4" else "json", _CLOSER)
-    arguments = {} if source.match(_CLOSER, at) else _last_value(source, reader)
+    arguments = {} if source.match(_CLOSER, at) else _last_value(source, reader, 1)
     if isinstance(arguments, str):
         reader.repairs.append("decoded arguments that were sent as a string")
     name, call = head["name"].removeprefix("functions."), head.groupdict().get("id") or ""
@@ -159,7 +159,7 @@ def _named_call(source: Source, head: re.Match[str], family: str) -> tuple[Writt
     return Written(name, arguments, raw, call, tuple(reader.repairs)), reader.at
 
 
-def _last_value(source: Source, reader: Literals, envelopes: int = 0) -> Any:
+def _last_value(source: Source, reader: Literals, envelopes: int) -> Any:
     value = reader.value(envelopes=envelopes)
     if surplus := source.match(_SURPLUS, source.skip(reader.at)):
         reader.at = surplus.end()

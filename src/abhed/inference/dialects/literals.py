@@ -25,6 +25,7 @@ _PYTHON = _COMMON | {"a": "\a", "b": "\b", "f": "\f", "v": "\v", "\n": ""}
 _NUMBER = re.compile(r"-?(?:0|[1-9][0-9]{0,400})(\.[0-9]+)?([eE][-+]?[0-9]+)?(?![\w.])")
 _WORD = re.compile(r"[\w$.-]+")
 _WORDS = {"true": True, "false": False, "null": None, "True": True, "False": False, "None": None}
+_NEXT_IN_LIST = re.compile(r"\]|,\s*\{")
 _CLOSERS = {"{": "}", "[": "]", "(": ")"}
 
 
@@ -49,7 +50,7 @@ class Literals:
         return found
 
     def value(self, depth: int = 0, *, envelopes: int = 0) -> Any:
-        """The end of the text may close the outer `envelopes` levels, which hold no arguments."""
+        """The end of the text may close the outer `envelopes` levels."""
         if depth > DEEPEST:
             raise Broken
         if self.take("{"):
@@ -86,6 +87,13 @@ class Literals:
             return False
         if not begun:
             return True
+        if envelopes > 0 and closer == "]" and self.take("}"):
+            self.repairs.append("dropped a surplus bracket")
+            if self.take(closer):
+                return False
+        if envelopes > 0 and closer == "}" and self._source.match(_NEXT_IN_LIST, self.at):
+            self.repairs.append("added a missing }")
+            return False
         if self.take(","):
             ended = self.take(closer)
             self._foreign(ended, "dropped a trailing comma")

@@ -50,6 +50,7 @@ _THOUGHT = re.compile(
 )
 _ANALYSED = re.compile(r"<\|(?:end|eom)\|>|(?=<\|start\|>|<\|channel\|>)")
 _NEWLINE = re.compile("\n")
+_FRAMING = re.compile(rf"\s*(?:(?:{FRAMING})\s*)*")
 _ENDED = re.compile(rf"\Z|{FRAMING}")
 
 
@@ -250,19 +251,23 @@ class _Scanner:
             return len(self._text)
         return body
 
+    def _past_framing(self, at: int) -> int:
+        found = self._source.match(_FRAMING, at)
+        return found.end() if found else at
+
     def _past_calls(self, at: int) -> int:
         """A quoted call may hold a fence of its own, which does not end the quotation."""
         with suppress(Broken):
-            while block := read_block(self._source, self._source.skip(at), self._tools):
+            while block := read_block(self._source, self._past_framing(at), self._tools):
                 at = block.end
         return at
 
     def _fenced_calls(self, start: int, at: int, ticks: str) -> int | None:
         blocks = []
         try:
-            while block := read_block(self._source, at, self._tools):
+            while block := read_block(self._source, at := self._past_framing(at), self._tools):
                 blocks.append(block)
-                at = self._source.skip(block.end)
+                at = block.end
         except Broken:
             closed = self._source.search(re.compile(f"\n{ticks}"), at)
             self.broken += [start] if closed is None or self._ends(closed.end()) else []
@@ -280,8 +285,8 @@ class _Scanner:
         self._fresh = self._source.skip(block.end)
         return block.end
 
-    def _call(self, mark: re.Match[str]) -> int:
-        start = mark.start()
+    def _call(self, mark: re.Match[str], start: int | None = None) -> int:
+        start = mark.start() if start is None else start
         if not self._tools:
             return mark.end()
         lead = self._lead(start)
@@ -317,11 +322,13 @@ class _Scanner:
     def _named(self, mark: re.Match[str]) -> int:
         """What follows a tool's name, with no opener before the name."""
         line = self._text[max(self._fresh, mark.start() - 140) : mark.start()]
-        name = line.removesuffix("\n").rpartition("\n")[2]
-        start = mark.start() - len(name) - line.endswith("\n")
-        if not tool_named(name, self._tools) or (mark[0] == "(" and start > self._prose):
+        name = re.search(r"(?<![\w\]>-])(?<!functions\.)(?:functions\.)?[\w-]+(?::\d+)?\n?\Z", line)
+        if not (name and tool_named(name[0], self._tools)):
             return mark.end()
-        return self._bare(start, mark.end())
+        start = mark.start() - len(name[0])
+        if mark[0] != "(":
+            return self._call(mark, start)
+        return self._bare(start, mark.end()) if start <= self._prose else mark.end()
 
     def _bare(self, start: int, end: int) -> int:
         """JSON or Python with no opener. It must have a line to itself, and end the reply."""
