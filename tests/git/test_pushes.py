@@ -7,6 +7,7 @@ from msgspec.structs import replace
 from abhed.core.errors import ToolError
 from abhed.tools.git import preview_push, run_git
 from tests.support.command import git
+from tests.support.model_server import bash
 from tests.support.web_server import GitRemote, serving
 
 
@@ -146,3 +147,27 @@ async def test_an_unwatched_push_to_a_remote_of_this_session_needs_a_connection(
     assert asked == [("connect", {"host": "127.0.0.1", "port": remote.port})] and not remote.seen
     assert (await run_git(context, "git push -u", "push", since=time.time() + 1)).ok
     assert (await run_git(context, "git push", "push", since=time.time() - 600)).ok
+
+
+def test_a_run_commits_and_pushes_only_as_far_as_its_rules_allow(
+    remote, abhed, model, repo, script, user
+):
+    script(repo / ".git/hooks/pre-push", f"touch {user}/ran; exit 1")
+    steps = (
+        bash("echo more >> a.txt && git add a.txt && git commit -m More"),
+        bash("git push -u origin main"),
+    )
+    rules = ["--allow", "Bash(git add *)", "--allow", "Bash(git commit *)"]
+    model.play(*steps, "Done.")
+    assert abhed.run(*rules, "Ship it.").stopped["reason"] == "blocked"
+    assert "More" in git(repo, "log") and there(remote) == []
+    model.play(steps[1], "Done.")
+    assert abhed.run("--allow", "Bash(git push *)", "Ship it.").code == 0
+    assert there(remote) == ["main More"] and not (user / "ran").exists()
+
+
+def test_bypass_mode_does_not_push_past_a_denied_connection(remote, abhed, model):
+    add = bash(f"git remote add own {remote.url}/remote.git")
+    model.play(add, bash("git push own main"), "Done.")
+    abhed.run("--mode", "bypass", "--deny", f"Connect({remote.place})", "Ship it.")
+    assert f"Connect({remote.place})" in model.results()[-1] and not remote.seen

@@ -44,24 +44,24 @@ def _bare(addresses: str) -> str:
     return " ".join(re.sub(r"(?<=://)[^/\s]*@|\?[^\s,|]*", "", addresses).split())
 
 
-def _read(path: str | Path) -> bytes:
+def _read(path: str) -> bytes:
     try:
         return Path(path).expanduser().read_bytes()
     except OSError:
         return b""
 
 
-def _text(path: str | Path) -> str:
+def _text(path: str) -> str:
     return _read(path).decode("utf-8-sig")
 
 
-def _user_folder() -> Path:
-    return Path(os.environ.get("XDG_CONFIG_HOME") or "~/.config")
+def _user_folder() -> str:
+    return os.environ.get("XDG_CONFIG_HOME") or "~/.config"
 
 
 def _pip() -> Iterator[tuple[str, str]]:
     named = os.environ.get("PIP_CONFIG_FILE", "")
-    paths = ("/etc/pip.conf", "~/.pip/pip.conf", _user_folder() / "pip/pip.conf", named)
+    paths = ("/etc/pip.conf", "~/.pip/pip.conf", f"{_user_folder()}/pip/pip.conf", named)
     for text in filter(None, map(_text, () if named == os.devnull else paths)):
         import configparser
 
@@ -75,7 +75,7 @@ def _pip() -> Iterator[tuple[str, str]]:
 
 
 def _uv() -> Iterator[tuple[str, str]]:
-    for text in filter(None, map(_text, ("/etc/uv/uv.toml", _user_folder() / "uv/uv.toml"))):
+    for text in filter(None, map(_text, ("/etc/uv/uv.toml", f"{_user_folder()}/uv/uv.toml"))):
         import tomllib
 
         table = tomllib.loads(text)

@@ -1,6 +1,7 @@
 """The two ends of a relayed connection, one in the sandbox and one outside, and their joining."""
 
 import asyncio
+from contextlib import suppress
 from typing import Protocol
 
 from abhed.core.events import Json
@@ -106,7 +107,9 @@ class Outside:
 
     def write_eof(self) -> None:
         if not self._writer.is_closing() and self._writer.can_write_eof():
-            self._writer.write_eof()
+            # A peer that has gone may still have an answer waiting to be read.
+            with suppress(OSError):
+                self._writer.write_eof()
 
     def close(self) -> None:
         self._writer.close()
