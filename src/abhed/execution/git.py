@@ -11,6 +11,7 @@ from msgspec import Struct
 
 from abhed.core.errors import ToolError
 from abhed.core.text import one_line
+from abhed.execution.paths import inside
 from abhed.execution.sandbox import Finished, Sandbox
 
 SYSTEM_PATH = "/usr/local/bin:/usr/bin:/bin"
@@ -77,12 +78,12 @@ async def locate(sandbox: Sandbox, folder: str) -> Repository | None:
     root = await _discover(sandbox, sandbox.folder)
 
     def ours(path: str) -> bool:
-        inner = within(path, sandbox.folder) and ".git" in path.removeprefix(sandbox.folder).split(
+        inner = inside(path, sandbox.folder) and ".git" in path.removeprefix(sandbox.folder).split(
             "/"
         )
-        return inner or (root is not None and within(path, root.common))
+        return inner or (root is not None and inside(path, root.common))
 
-    return found if ours(found.common) and within(found.own, found.common) else None
+    return found if ours(found.common) and inside(found.own, found.common) else None
 
 
 async def _discover(sandbox: Sandbox, folder: str) -> Repository | None:
@@ -107,10 +108,6 @@ async def _discover(sandbox: Sandbox, folder: str) -> Repository | None:
     return Repository(top, own, common, lines[3])
 
 
-def within(path: str, folder: str) -> bool:
-    return f"{path}/".startswith(folder.rstrip("/") + "/")
-
-
 async def outside(
     sandbox: Sandbox, words: Sequence[str], env: Mapping[str, str], timeout: float
 ) -> Finished:
@@ -120,7 +117,7 @@ async def outside(
         folder
         for folder in os.get_exec_path()
         if os.path.isabs(folder)
-        and not any(within(path, sandbox.folder) for path in (folder, os.path.realpath(folder)))
+        and not any(inside(path, sandbox.folder) for path in (folder, os.path.realpath(folder)))
     ]
     path = os.pathsep.join(folders)
     if (program := shutil.which("git", path=path)) is None:

@@ -26,8 +26,8 @@ from abhed.execution.git import (
     outside,
     setting,
     user_settings,
-    within,
 )
+from abhed.execution.paths import inside
 from abhed.execution.relay_places import Place, place_of
 from abhed.execution.sandbox import Finished, Sandbox
 
@@ -186,7 +186,7 @@ async def _checked(sandbox: Sandbox, repository: Repository, url: str) -> str:
     path = os.path.join(repository.top, path)
     # A push to a folder runs that repository's hooks, here.
     spellings = [os.path.normpath(path), os.path.realpath(path), os.path.realpath(f"{path}.git")]
-    if any(within(each, sandbox.folder) for each in spellings) or (
+    if any(inside(each, sandbox.folder) for each in spellings) or (
         sandbox.contained and await writable(sandbox, *spellings)
     ):
         raise GitFailed("The remote is a folder that commands can write, so it is not safe.", url)

@@ -12,13 +12,13 @@ import re
 import shlex
 from collections.abc import AsyncIterator, Iterable
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
-from pathlib import Path
 
 from msgspec import Struct
 
 from abhed.core.errors import SandboxError
 from abhed.execution.channel import OpError
-from abhed.execution.git import Git, GitFailed, Repository, is_true, user_settings, within
+from abhed.execution.git import Git, GitFailed, Repository, is_true, user_settings
+from abhed.execution.paths import inside
 from abhed.execution.sandbox import Sandbox
 
 SIZE_LIMIT = 240 << 20
@@ -38,11 +38,8 @@ _STASH = "refs/stash"
 _REFS = r"refs/(?:stash|(?:heads|tags|notes)/[^\x00-\x20]+)"
 """Not refs/remotes, which a push's preview relies on, nor refs/replace, which disguises commits."""
 _UNSAFE_PATH = r"(?im)(?:^|[/\\\0])(?:\.\.?|\.git[. ]*|git~1)?[/\\]|(?:^|[/\\\0])\.git[. ]*\0"
-_CARRIED = (
-    *("user.name", "user.email", "core.autocrlf", "core.eol", "core.safecrlf", "core.commentchar"),
-    *("merge.ff", "merge.conflictstyle", "commit.cleanup"),
-)
-_IDENTITY = [f"GIT_{who}_{what}" for who in ("AUTHOR", "COMMITTER") for what in ("NAME", "EMAIL")]
+_CARRIED = ("core.eol", "core.commentchar", "commit.cleanup", "merge.ff", "merge.conflictstyle")
+"""Of the user's settings, beyond those that every sandbox has."""
 _WATCHED = ("config", "sequencer/todo", "rebase-merge/head-name", "rebase-apply/next")
 
 
@@ -67,12 +64,6 @@ class Scratch:
             raise GitFailed("Git cannot write here: the repository keeps its refs in a reftable.")
         user = dict(await user_settings(self._sandbox, repository))
         self._unsigned = is_true(user.get("commit.gpgsign"))
-        default = Path(os.environ.get("XDG_CONFIG_HOME") or "~/.config", "git/ignore")
-        ignored = ""
-        with suppress(OSError):
-            ignored = os.fsdecode(
-                Path(user.get("core.excludesfile", default)).expanduser().read_bytes()
-            )
         settings = [(key, user[key]) for key in _CARRIED if key in user]
         settings += [("include.path", f"{repository.common}/config")]
         settings += [("include.path", f"{repository.own}/config.worktree")]
@@ -86,10 +77,8 @@ class Scratch:
             own=repository.own,
             common=repository.common,
             names=[*_FILES, "logs/HEAD"],
-            files={"user-ignore": ignored},
         )
         self._path = head["scratch"]
-        settings.insert(0, ("core.excludesfile", f"{self._path}/user-ignore"))
         config = os.fsencode("".join(_config_line(*each) for each in settings))
         await self._sandbox.write(f"{self._path}/config", config, None)
         self._refs = await Git(self._sandbox, self._path).refs()
@@ -98,11 +87,10 @@ class Scratch:
     def prelude(self) -> str:
         """Shell text after which `git`, in this repository only, uses the scratch directory."""
         own, top, path = map(shlex.quote, (self._repository.own, self._repository.top, self._path))
-        who = " ".join(f"{n}={shlex.quote(os.environ[n])}" for n in _IDENTITY if n in os.environ)
         return (
             'git() { local at=(); while [ "$1" = -C ] && [ $# -gt 1 ]; do at+=(-C "$2"); shift 2; '
             'done; if [ "$(command git "${at[@]}" rev-parse --absolute-git-dir 2>/dev/null)" -ef '
-            f"{own} ]; then GIT_DIR={path} GIT_WORK_TREE={top} {who} "
+            f"{own} ]; then GIT_DIR={path} GIT_WORK_TREE={top} "
             'command git "${at[@]}" "$@"; else command git "${at[@]}" "$@"; fi; }; '
         )
 
@@ -248,7 +236,7 @@ class Scratch:
             # One transaction cannot both delete the branch `a` and create `a/b`.
             made = [name for name, (old, _) in changes.refs.items() if not old]
             gone = [name for name, (_, new) in changes.refs.items() if not new]
-            if clashing := {a for a in gone for b in made if within(a, b) or within(b, a)}:
+            if clashing := {a for a in gone for b in made if inside(a, b) or inside(b, a)}:
                 await move(clashing)
             await move(changes.refs.keys() - clashing)
         # The command's own entries take the place of the wordless ones that update-ref wrote.

@@ -32,9 +32,7 @@ def _copy(source: str, target: str) -> None:
                 _copy(f"{source}/{name}", f"{target}/{name}")
 
 
-def stage(
-    stream: Stream, data: bytes, own: str, common: str, names: list[str], files: dict[str, str]
-) -> None:
+def stage(stream: Stream, data: bytes, own: str, common: str, names: list[str]) -> None:
     """`own` is the work tree's git directory and `names` the files to take from it."""
     scratch = tempfile.mkdtemp(prefix=".abhed-git-")
     for name in ("refs", "packed-refs", "logs"):
@@ -53,8 +51,7 @@ def stage(
             os.unlink(f"{scratch}/info")
         for folder in (common, own):
             _copy(f"{folder}/info", f"{scratch}/info")
-    for name, text in (files | {"objects/info/alternates": f"{common}/objects\n"}).items():
-        _put(f"{scratch}/{name}", text)
+    _put(f"{scratch}/objects/info/alternates", f"{common}/objects\n")
     _other_trees(scratch, own, common)
     stream.end(scratch=scratch)
 
