@@ -19,6 +19,7 @@ from abhed.tools.tool import Context, Result
 
 TIMEOUT = 600
 """Longer than a command's: commit hooks often run a test suite."""
+_ON_A_COPY = "This is a copy of the workspace: edits are applied, but commits and pushes are not."
 
 _previewed: WeakKeyDictionary[Sandbox, dict[tuple[str, str, str], git_push.Push | None]] = (
     WeakKeyDictionary()
@@ -55,7 +56,9 @@ async def _write(context: Context, command: str, timeout: int) -> Result:
     sandbox = context.sandbox
     repository = await locate(sandbox, _first_git(context, command)[0])
     if repository is None or await git_push.writable(sandbox, repository.own):
-        return await Shell().bash(context, command, timeout)
+        result = await Shell().bash(context, command, timeout)
+        copied = _ON_A_COPY if sandbox.host != sandbox.workspace else ""
+        return replace(result, remark=f"{result.remark} {copied}".strip())
     scratch = Scratch(sandbox, repository)
     try:
         await scratch.make()
@@ -97,6 +100,8 @@ async def _plan(context: Context, command: str) -> git_push.Push:
     sandbox, (folder, words) = context.sandbox, _first_git(context, command)
     if words[:1] != ["push"] or any(word and not word.strip("&|;<>()") for word in words):
         raise ToolError("Run `git push` as a command of its own, with no options before `push`.")
+    if sandbox.host != sandbox.workspace:
+        raise ToolError(_ON_A_COPY)
     repository = await locate(sandbox, folder)
     # Whoever can write a repository's config chooses where the user's credentials go.
     if repository is None or (
