@@ -28,6 +28,11 @@ def commit(repo, subject, *words):
     return git(repo, "rev-parse", "HEAD").strip()
 
 
+async def pushed(context, command, **options):
+    await preview_push(context, command)
+    return await run_git(context, command, "push", **options)
+
+
 def there(remote):
     return git(remote.folder, "for-each-ref", "--format=%(refname:short) %(subject)").splitlines()
 
@@ -60,7 +65,7 @@ async def test_a_push_uses_the_users_password_and_none_of_the_repositorys_progra
 
 async def test_a_push_without_the_password_fails_and_does_not_wait(remote, context, repo, user):
     (user / ".git-credentials").unlink()
-    result = await run_git(context, "git push", "push")
+    result = await pushed(context, "git push")
     assert not result.ok and there(remote) == [] and git(repo, "branch", "-r") == ""
 
 
@@ -71,13 +76,19 @@ async def test_a_commit_made_after_the_preview_is_not_pushed(remote, context, re
     assert there(remote) == ["main First"]
 
 
+async def test_a_push_whose_preview_is_lost_is_not_made(remote, context):
+    with pytest.raises(ToolError, match="again"):
+        await run_git(context, "git push", "push")
+    assert not remote.seen
+
+
 async def test_force_and_delete_are_shown_as_such(remote, context, repo):
     commit(repo, "Old")
     git(repo, "tag", "-am", "Release", "v1")
     git(repo, "push", "-q", "origin", "main", "main:spare")
     commit(repo, "New", "--amend")
     assert "will refuse" in await preview_push(context, "git push")
-    assert not (await run_git(context, "git push", "push")).ok
+    assert not (await pushed(context, "git push")).ok
     command = "git push --tags origin +main :spare"
     shown = await preview_push(context, command)
     assert "FORCE branch main" in shown and "DELETE branch spare" in shown and "tag v1" in shown
@@ -92,7 +103,7 @@ async def test_force_does_not_remove_commits_that_were_not_shown(remote, context
     commit(repo, "Theirs")
     git(repo, "push", "-q", str(remote.folder), "main")
     commit(repo, "Ours", "--amend")
-    assert not (await run_git(context, "git push -f", "push")).ok
+    assert not (await pushed(context, "git push -f")).ok
     assert there(remote) == ["main Theirs"]
 
 
@@ -100,7 +111,7 @@ async def test_a_password_in_the_address_is_not_shown(remote, context, repo):
     url = f"http://dev:{GitRemote.PASSWORD}@{remote.place}/remote.git"
     git(repo, "remote", "set-url", "origin", url)
     shown = await preview_push(context, "git push")
-    result = await run_git(context, "git push", "push")
+    result = await pushed(context, "git push")
     assert result.ok and GitRemote.PASSWORD not in shown + result.output
 
 
@@ -108,8 +119,8 @@ async def test_a_folder_is_a_remote_only_if_commands_cannot_write_it(remote, con
     git(repo, "init", "-q", "--bare", "inner.git")
     git(repo, "remote", "add", "inner", "inner.git")
     git(repo, "remote", "add", "outer", str(remote.folder))
-    assert "not safe" in (await run_git(context, "git push inner main", "push")).remark
-    assert (await run_git(context, f"cd {repo} && git push outer HEAD:b", "push")).ok
+    assert "not safe" in (await pushed(context, "git push inner main")).remark
+    assert (await pushed(context, f"cd {repo} && git push outer HEAD:b")).ok
     assert there(remote) == ["b First"]
 
 
@@ -143,10 +154,10 @@ async def test_an_unwatched_push_to_a_remote_of_this_session_needs_a_connection(
 
     context = replace(context, permit=refuse)
     with pytest.raises(ToolError, match=f"Connect.{remote.place}"):
-        await run_git(context, "git push -u", "push", since=time.time() - 600)
+        await pushed(context, "git push -u", since=time.time() - 600)
     assert asked == [("connect", {"host": "127.0.0.1", "port": remote.port})] and not remote.seen
-    assert (await run_git(context, "git push -u", "push", since=time.time() + 1)).ok
-    assert (await run_git(context, "git push", "push", since=time.time() - 600)).ok
+    assert (await pushed(context, "git push -u", since=time.time() + 1)).ok
+    assert (await pushed(context, "git push", since=time.time() - 600)).ok
 
 
 def test_a_run_commits_and_pushes_only_as_far_as_its_rules_allow(

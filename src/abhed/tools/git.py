@@ -21,7 +21,7 @@ TIMEOUT = 600
 """Longer than a command's: commit hooks often run a test suite."""
 _ON_A_COPY = "This is a copy of the workspace: edits are applied, but commits and pushes are not."
 
-_previewed: WeakKeyDictionary[Sandbox, dict[tuple[str, str, str], git_push.Push | None]] = (
+_previewed: WeakKeyDictionary[Sandbox, dict[tuple[str, str, str], git_push.Push | ToolError]] = (
     WeakKeyDictionary()
 )
 """The pushes that were shown, by call, folder and command. A branch may move before the answer."""
@@ -46,7 +46,7 @@ async def preview_push(context: Context, command: str) -> str:
         push = await _plan(context, command)
         shown = await git_push.describe(context.sandbox, push)
     except ToolError as error:
-        _previewed.setdefault(context.sandbox, {})[context.call, context.folder, command] = None
+        _previewed.setdefault(context.sandbox, {})[context.call, context.folder, command] = error
         return f"Nothing will be pushed. {error}"
     _previewed.setdefault(context.sandbox, {})[context.call, context.folder, command] = push
     return shown
@@ -126,11 +126,11 @@ async def _vet(context: Context, push: git_push.Push, since: float) -> None:
 
 async def _push(context: Context, command: str, since: float | None) -> Result:
     sandbox, key = context.sandbox, (context.call, context.folder, command)
-    shown = _previewed.get(sandbox, {})
-    push = shown.pop(key) if key in shown else await _plan(context, command)
+    push = _previewed.get(sandbox, {}).pop(key, None)
     if push is None:
-        await _plan(context, command)
-        raise ToolError("The user was shown no push. Run the command again.")
+        raise ToolError("What this push would send is no longer known. Run the command again.")
+    if isinstance(push, ToolError):
+        raise push
     if since is not None:
         await _vet(context, push, since)
     done = await git_push.send(sandbox, push)
