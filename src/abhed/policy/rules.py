@@ -8,8 +8,9 @@ import os
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
-from functools import cached_property
-from itertools import pairwise
+from functools import cached_property, lru_cache
+from itertools import pairwise, takewhile
+from typing import NamedTuple
 
 from abhed.core.events import Verdict
 from abhed.core.globs import path_regex
@@ -22,6 +23,33 @@ from abhed.policy.script import GLOB, UNKNOWN, Command, Words, exact, options_of
 _SAME_OPTIONS = {"--force": "-f", "--recursive": "-r", "-R": "-r"}
 
 
+class _Spellings(NamedTuple):
+    """A command as deny and ask rules see it. Worked out once, however many rules there are."""
+
+    words: list[Words]
+    """The plainest first."""
+    text: str
+    keys: list[tuple[str, ...]]
+    exact: bool
+    settled: int
+    """How many operands surely come before the first word that is not known."""
+
+
+@lru_cache(maxsize=32)
+def _spellings(command: Command) -> _Spellings:
+    program, rest = command.program, command.words[1:]
+    ways = [(program, *rest), (*command.variables, *command.words)]
+    if git := git_of(command):
+        ways.insert(0, ("git", git.verb, *git.arguments))
+    ways = list(dict.fromkeys(ways))
+    text = " ".join(word for words in ways for word in words)
+    plain = text.replace(GLOB, "")
+    keys = [(program,), *((program, word) for word in dict.fromkeys(plain.split(" ")))]
+    known = pairwise(takewhile(exact, command.words))
+    settled = sum(not (word.startswith("-") or before.startswith("-")) for before, word in known)
+    return _Spellings(ways, plain, keys, exact(text), settled)
+
+
 class Entry:
     """A rule, and where it came from."""
 
@@ -31,6 +59,11 @@ class Entry:
         split = command_pieces if self.kind == "Bash" else lambda pattern: pattern.split("*")
         self._pieces = split(self.pattern)
         self._spaced = [piece.replace("\0", " ") for piece in self._pieces]
+        self.operands = sum(not word.startswith("-") for word in self._spaced[0].split()[1:])
+        self.needle = ""
+        """Text that a command must hold to match, unless a part of it is unknown."""
+        if self.kind == "Bash" and not self._spaced[0]:
+            self.needle = max(" ".join(self._spaced).split(), key=len, default="")
 
     @cached_property
     def _path(self) -> re.Pattern[str]:
@@ -46,7 +79,7 @@ class Entry:
         """Words that anything it matches must have. Rules are filed under them."""
         if self.kind == "Bash":
             words = self._pieces[0].split("\0")[: -1 if len(self._pieces) > 1 else None]
-            if not words or "=" in words[0]:
+            if not words or "=" in words[0] or " " in words[0]:
                 return ()
             second = [word for word in words[1:] if not word.startswith("-") and " " not in word]
             return (words[0].rpartition("/")[2], *second[-1:])
@@ -86,10 +119,7 @@ class Entry:
         """None for maybe."""
         if not (command := need.command):
             return any(self.names(name.replace(GLOB, "")) for name in (need.name, *need.aliases))
-        spellings = [(command.program, *command.words[1:]), (*command.variables, *command.words)]
-        if git := git_of(command):
-            spellings[0] = ("git", git.verb, *git.arguments)
-            spellings.append(("git", *command.words[1:]))
+        spellings = _spellings(command).words
         if any(self._fits(self._spaced, " ", words) for words in spellings):
             return None if command.guessed else True
         found = self._reordered(spellings[0])
@@ -138,17 +168,17 @@ class Entry:
 class Rules:
     """The rules of one verdict, filed so that a decision looks at only a few of them."""
 
-    def __init__(self, entries: Iterable[Entry] = ()) -> None:
-        self.entries = list(entries)
+    def __init__(self, entries: Iterable[Entry], *, allowing: bool = False) -> None:
+        self._allowing = allowing
         self._kinds: dict[str, list[Entry]] = defaultdict(list)
-        self._programs: dict[str, list[Entry]] = defaultdict(list)
+        self._programs: dict[str, dict[int, list[Entry]]] = defaultdict(dict)
         self._filed: dict[tuple[str, ...], list[Entry]] = defaultdict(list)
-        for entry in self.entries:
+        for entry in entries:
             keys = entry.keys()
             self._kinds[entry.kind].append(entry)
             self._filed[entry.kind, *keys].append(entry)
             if entry.kind == "Bash" and keys:
-                self._programs[keys[0]].append(entry)
+                self._programs[keys[0]].setdefault(entry.operands, []).append(entry)
 
     def of_kind(self, kind: str) -> list[Entry]:
         return self._kinds.get(kind, [])
@@ -159,28 +189,29 @@ class Rules:
         if kind not in self._kinds:
             return
         if command := need.command:
-            if all(map(exact, command.words)):
-                keys += _command_keys(command)
-            else:
-                yield from self._programs.get(command.program, ())
+            seen = _spellings(command)
+            loose = self._filed.get((kind,), ())
+            yield from (
+                loose if UNKNOWN in seen.text else [it for it in loose if it.needle in seen.text]
+            )
+            keys = seen.keys
+            if not (seen.exact or self._allowing):
+                for operands, entries in self._programs.get(command.program, {}).items():
+                    yield from entries if operands > seen.settled else ()
         else:
             for name in (need.name, *need.aliases):
-                parts = name.split("/")
+                parts = name.replace(GLOB, "").split("/")
                 suffixes = [part[part.rfind(".") :] for part in parts if "." in part]
-                keys += [(part,) for part in (name, *parts, *suffixes)]
-        for key in dict.fromkeys(keys):
+                keys += [(part,) for part in dict.fromkeys((name, *parts, *suffixes))]
+        for key in keys:
             yield from self._filed.get((kind, *key), ())
-
-
-def _command_keys(command: Command) -> list[tuple[str, ...]]:
-    words = " ".join(command.words[1:]).split(" ")
-    return [(command.program,), *((command.program, word) for word in words)]
 
 
 def rules_of(layers: Iterable[Layer], verdict: Verdict, workspace: str) -> Rules:
     """The highest layer comes first, so that it is the one named when several match."""
-    return Rules(
+    entries = (
         Entry(text, layer.source, workspace, managed=layer.origin == "managed")
         for layer in reversed(list(layers))
         for text in layer.table.get("permissions", {}).get(verdict, ())
     )
+    return Rules(entries, allowing=verdict == "allow")

@@ -223,6 +223,7 @@ class _Reader:
             body = [each.lstrip("\t") for each in body]
         if (
             not named
+            or self._source[start.end_byte : start.end_byte + 1] not in b" \t\n|&;<>"
             or first.strip(" \t")
             or b"\n" in self._source[node.start_byte : line[-1].end_byte]
             or named[2] not in body[-1:]

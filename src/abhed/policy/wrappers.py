@@ -155,7 +155,9 @@ def _interpreted(script: Script, command: Command, nested: Nested) -> bool:
             if not text or not exact(text) or text.startswith(("/dev/", "/proc/")):
                 script.doubt(f"what {program} is fed")
             return False
-    if not exact(text) or program in ("zsh", "ksh"):
+    # Other shells read bash's own syntax differently: to dash, `a &> b c` runs `c`.
+    foreign = program != "bash" and program in _SHELLS and re.search(r"\$'|&>|\[\[|\(\(", text)
+    if not exact(text) or foreign or program in ("zsh", "ksh"):
         script.doubt(f"the text that {program} runs")
     nested(text.replace(FED, "$1").replace(UNKNOWN, "$1"))
     return True
