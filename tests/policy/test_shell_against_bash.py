@@ -4,11 +4,13 @@ Whenever the reader says that it has read a script fully, it must know of every 
 its arguments, and of every file that was written.
 """
 
+import itertools
 import os
 import random
 import re
 import shutil
 import subprocess
+from contextlib import suppress
 
 import pytest
 
@@ -145,7 +147,7 @@ def accounts_for(command, ran):
 @pytest.fixture
 def bash(tmp_path):
     """Runs a script with only the stubs and the wrappers on its path."""
-    programs, folder, record = tmp_path / "bin", tmp_path / "cwd", tmp_path / "record"
+    programs, numbers = tmp_path / "bin", itertools.count()
     programs.mkdir()
     for name in ("aa", "bb", "cc"):
         (programs / name).write_text(STUB)
@@ -154,13 +156,17 @@ def bash(tmp_path):
         (programs / name).symlink_to(shutil.which(name))
 
     def run(text):
-        shutil.rmtree(folder, ignore_errors=True)
+        # A script's background jobs can outlive it, so no two scripts share a file.
+        folder = tmp_path / str(next(numbers))
+        record = folder.with_suffix(".record")
         folder.mkdir()
         (folder / "in").write_text("fed\n")
         record.write_text("")
         env = {"PATH": str(programs), "RECORD": str(record), "LANG": "C.UTF-8"}
         argv = [programs / "bash", "-c", text]
-        subprocess.run(argv, cwd=folder, env=env, input=b"", capture_output=True, timeout=20)
+        # A mutation can make a loop endless. What it ran until then still counts.
+        with suppress(subprocess.TimeoutExpired):
+            subprocess.run(argv, cwd=folder, env=env, input=b"", capture_output=True, timeout=3)
         lines = record.read_bytes().decode(errors="replace").split("\x1e")[:-1]
         return [line.split("\x1f") for line in lines], set(os.listdir(folder)) - {"in"}
 
@@ -179,8 +185,8 @@ def test_a_script_that_was_fully_read_does_nothing_that_the_reader_missed(bash):
         commands = [command for command in script.commands if not command.guessed]
         unknown = [ran for ran in runs if not any(accounts_for(each, ran) for each in commands)]
         if unknown or (all(map(exact, written)) and files - set(written)):
-            missed.append((text, unknown, files, [command.words for command in commands]))
-    assert missed == []
+            missed.append((text, unknown, files))
+    assert not missed, "\n".join(map(repr, missed))
     assert read > SCRIPTS / 4
     assert stubs > read
 
@@ -202,6 +208,8 @@ def test_a_script_that_was_fully_read_does_nothing_that_the_reader_missed(bash):
         "$'\\x63c'",
         "v=cc; $v",
         "trap cc EXIT",
+        "aa <<'E'x\nEx\ncc\nE",
+        "sh -c 'aa &> out cc'",
     ],
 )
 def test_a_hidden_command_is_found_or_the_script_is_unread(bash, text):

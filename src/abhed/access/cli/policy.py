@@ -20,8 +20,14 @@ examples:
   abhed policy explain '{"tool": "grep", "arguments": {"pattern": "x", "path": "secrets"}}'
 """
 _SUBJECTS = {
-    "bash": "command", "read": "path", "write": "path", "edit": "path", "grep": "path",
-    "task": "agent", "skill": "skill", "expose": "port",
+    "bash": "command",
+    "read": "path",
+    "write": "path",
+    "edit": "path",
+    "grep": "path",
+    "task": "agent",
+    "skill": "skill",
+    "expose": "port",
 }
 
 

@@ -93,9 +93,15 @@ def checked(layer: Layer, shape: type[Struct]) -> Layer:
         }
     if "permissions" in table:
         table["permissions"] = {
-            verdict: [_spelled(layer, verdict, at, rule) for at, rule in enumerate(rules)]
+            verdict: [
+                _spelled(layer, ("permissions", verdict, at), rule) for at, rule in enumerate(rules)
+            ]
             for verdict, rules in table["permissions"].items()
         }
+    # As deny rules, these reach the sandbox, which holds commands to them too.
+    for at, glob in enumerate(table.get("conduct", {}).get("leave_alone", ())):
+        rule = _spelled(layer, ("conduct", "leave_alone", at), f"Edit({glob})")
+        table = merged(table, {"permissions": {"deny": [rule]}})
     for event, hooks in table.get("hooks", {}).items():
         for at, hook in enumerate(hooks):
             try:
@@ -110,12 +116,12 @@ def matcher_regex(matcher: str) -> re.Pattern[str]:
     return re.compile(".*" if matcher in ("", "*") else matcher, re.IGNORECASE | re.DOTALL)
 
 
-def _spelled(layer: Layer, verdict: str, at: int, rule: str) -> str:
+def _spelled(layer: Layer, key: Key, rule: str) -> str:
     try:
-        return str(parse_rule(rule, allowing=verdict == "allow"))
+        return str(parse_rule(rule, allowing="allow" in key))
     except ValueError as error:
         problem = f"{rule[:200]!r} is not a rule: {error}."
-        raise layer.error(("permissions", verdict, at), problem) from None
+        raise layer.error(key, problem) from None
 
 
 def merged(lower: Json, upper: Json) -> Json:

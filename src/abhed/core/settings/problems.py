@@ -99,7 +99,13 @@ def _instead(name: str, known: list[str], root: type[Struct]) -> str:
     if name in ("api_key", "key", "token"):
         return "Keep a key out of files: set api_key_env or api_key_command under [providers.NAME]."
     elsewhere = [key for key, *_ in keys_of(root) if key.rpartition(".")[2] == name]
-    close = get_close_matches(name, known, 1, 0.8) or elsewhere or get_close_matches(name, known, 1)
+    swapped = [each for each in known if sorted(each) == sorted(name)]
+    close = (
+        swapped
+        or get_close_matches(name, known, 1, 0.8)
+        or elsewhere
+        or get_close_matches(name, known, 1)
+    )
     return f"Did you mean {close[0]}?" if close else f"Here there are: {', '.join(known)}."
 
 
