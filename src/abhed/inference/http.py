@@ -13,6 +13,7 @@ from pyreqwest.proxy import ProxyBuilder
 from pyreqwest.response import Response as LibraryResponse
 
 from abhed.core.errors import SettingsError
+from abhed.core.routes import proxy_for
 from abhed.core.version import VERSION
 
 
@@ -69,7 +70,7 @@ class Http:
         self._parts = parts = checked_address(base_url)
         self.base_url = parts._replace(path=parts.path.rstrip("/"), query="", fragment="").geturl()
         self.headers = dict(headers)
-        proxy = _proxy_for(parts)
+        proxy = proxy_for(base_url)
         self.route = f"through the proxy {urlsplit(proxy).hostname}" if proxy else "directly"
         try:
             builder = (
@@ -128,29 +129,3 @@ def _certificates(ca_file: str) -> list[bytes]:
     if not bodies:
         raise ValueError(f"{ca_file} holds no certificate in PEM form")
     return [begin + body for body in bodies]
-
-
-def _proxy_for(target: SplitResult) -> str | None:
-    names = (f"{target.scheme}_proxy", f"{target.scheme.upper()}_PROXY", "all_proxy", "ALL_PROXY")
-    proxy = next(filter(None, map(os.environ.get, names)), None)
-    if proxy is None or _is_direct(target.hostname or "", target.port):
-        return None
-    return proxy if "://" in proxy else f"http://{proxy}"
-
-
-def _is_direct(host: str, port: int | None) -> bool:
-    """Loopback, or named by NO_PROXY as a host, a domain or a network."""
-    if host in ("localhost", "127.0.0.1") or host.endswith(".localhost"):
-        return True
-    from ipaddress import ip_address, ip_network
-
-    listed = os.environ.get("no_proxy") or os.environ.get("NO_PROXY", "")
-    for entry in ("127.0.0.0/8", "::1", "0.0.0.0", *listed.lower().replace(",", " ").split()):
-        try:
-            if ip_address(host) in ip_network(entry, strict=False):
-                return True
-        except ValueError:
-            name = entry.removesuffix(f":{port}").lstrip("*.").strip("[]")
-            if entry == "*" or host == name or host.endswith(f".{name}"):
-                return True
-    return False

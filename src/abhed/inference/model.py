@@ -21,6 +21,7 @@ from abhed.inference.reader import ReplyReader
 from abhed.inference.replicas import Replicas, Wait
 from abhed.inference.servers.api import Api
 from abhed.inference.servers.cards import Card
+from abhed.inference.servers.kinds import parser_advice
 from abhed.inference.servers.schemas import parameters, simplified
 from abhed.inference.servers.truncation import Truncation
 
@@ -60,6 +61,18 @@ class Served:
         return self.replicas.endpoints[0].http.base_url
 
 
+@dataclass
+class Seen:
+    """What replies have shown of the server's parsers."""
+
+    recovered: str | None = None
+    """The markup of calls that were found in the text."""
+    leaked: bool = False
+    """Reasoning was found in the text."""
+    opened: bool = False
+    """Only its end was marked."""
+
+
 class Model:
     """A request's body is `head`, `options` and `"messages": [*opening, *render(...)]`, merged.
 
@@ -71,11 +84,9 @@ class Model:
         self._api = _api(served, profile)
         self._truncation = Truncation()
         self._native, self._guided = profile.tool_calls == "native", profile.tool_calls == "guided"
-        self._taught = profile.dialect or self._api.family.dialect
-        self.recovered: str | None = None
-        """The markup of the last calls that were found in a reply's text."""
-        self.opened = False
-        """A reply has held the end of its reasoning without the start."""
+        self.taught = profile.dialect or self._api.family.dialect
+        """The markup that it is asked for in text mode."""
+        self.seen = Seen()
         self._head: tuple[str, Sequence[ToolSpec], bytes] | None = None
         self._taught_text: tuple[str, Sequence[ToolSpec], str] | None = None
         extra = served.extra_body
@@ -107,7 +118,7 @@ class Model:
         if self._taught_text is None or self._taught_text[:2] != (system, tools):
             from abhed.inference.text_protocol import system_text
 
-            text = system_text(system, tools, dialect=self._taught, guided=self._guided)
+            text = system_text(system, tools, dialect=self.taught, guided=self._guided)
             self._taught_text = system, tools, text
         return self._taught_text[2]
 
@@ -121,7 +132,7 @@ class Model:
             guided = self._guided and not isinstance(
                 messages[-1] if messages else None, AssistantMessage
             )
-            messages = plain_messages(messages, dialect=self._taught, guided=guided)
+            messages = plain_messages(messages, dialect=self.taught, guided=guided)
         elif self._api.family.single_call:
             messages = [*one_call_each(messages)]
         return [*map(msgspec.json.encode, self._api.render(messages))]
@@ -182,7 +193,10 @@ class Model:
             failure = await exchange(
                 http, self._api.path, body, decoder, provider, wait, lambda: reader.repeating
             )
-            return failure or reader.result()
+            outcome = failure or reader.result()
+            if isinstance(outcome, Completion):
+                await self._learn(reader, bool(outcome.reply.reasoning) > decoder.reasoned, watcher)
+            return outcome
 
         outcome = await served.replicas.send(
             attempt, watcher.note, affinity=affinity, session=session
@@ -191,12 +205,26 @@ class Model:
             return _naming_the_tool(outcome, tools)
         usage = outcome.reply.usage
         if not usage.estimated and (sent := self._truncation.least_sent(body, usage.prompt)):
-            return Failure("permanent", self._cut_prompt(sent, usage.prompt), window=usage.prompt)
+            said = (
+                f"The server silently truncated the prompt: it holds at least {sent:,} tokens, and "
+                f"the server counted {usage.prompt:,}. Nothing in its reply was used."
+            )
+            return Failure("permanent", f"{said} {self.truncation_fix}", window=usage.prompt)
         return outcome
 
-    def _cut_prompt(self, sent: int, counted: int) -> str:
+    async def _learn(self, reader: ReplyReader, leaked: bool, watcher: Watcher) -> None:
+        seen = self.seen
+        seen.leaked, seen.opened = seen.leaked or leaked, seen.opened or reader.opened
+        first = reader.recovered and not seen.recovered
+        seen.recovered = reader.recovered or seen.recovered
+        if first and self._native:
+            said = f"The server left a {seen.recovered} call in the text, and Abhed recovered it."
+            await watcher.note("server", f"{said} {parser_advice(self._api.server, seen.recovered)}")
+
+    @property
+    def truncation_fix(self) -> str:
         model = self.name.partition(":")[2]
-        fix = {
+        return {
             "ollama": "Upgrade Ollama, or give a --context-window that it can hold.",
             "sglang": "Start it without --allow-auto-truncate.",
         }.get(
@@ -204,10 +232,6 @@ class Model:
             f"If this is Ollama, use --model ollama:{model}, which sets num_ctx, or raise "
             "OLLAMA_CONTEXT_LENGTH. Otherwise give the server a larger context window, or name "
             "its real one with --context-window.",
-        )
-        return (
-            f"The server silently truncated the prompt: it holds at least {sent:,} tokens, and the "
-            f"server counted {counted:,}. Nothing in its reply was used. {fix}"
         )
 
 

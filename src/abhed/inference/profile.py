@@ -42,6 +42,19 @@ def overlaid(profile: Profile, *layers: dict[str, Any]) -> Profile:
     return replace(profile, **{key: it for key, it in given if key in known and it is not None})
 
 
+def summary(profile: Profile) -> str:
+    window = profile.window and f"window {profile.window:,} (from {profile.window_source})"
+    parts = (
+        f"{profile.tool_calls} tool calls",
+        profile.dialect and f"{profile.dialect} dialect",
+        f"{profile.strategy or 'react'} strategy",
+        window or "window unknown",
+        profile.working_limit and f"compacting at {profile.working_limit:,}",
+        profile.images and "images",
+    )
+    return ", ".join(str(part) for part in parts if part)
+
+
 class Probed(Struct, frozen=True):
     """A model's record in the registry."""
 

@@ -5,6 +5,7 @@ import re
 from collections import defaultdict
 from contextlib import AsyncExitStack
 
+from msgspec import to_builtins
 from msgspec.structs import asdict, replace
 
 from abhed.core.errors import SettingsError
@@ -14,7 +15,7 @@ from abhed.core.secrets import Secrets
 from abhed.core.settings.layer import merged
 from abhed.core.settings.models import ModelSettings, Provider
 from abhed.core.settings.schema import Config
-from abhed.data.registry import FolderRegistry, Registry
+from abhed.data.registry import FolderRegistry, Record, Registry
 from abhed.inference.families import checked_effort, family_named, family_of
 from abhed.inference.http import Http
 from abhed.inference.keys import headers_for, key_of
@@ -53,7 +54,7 @@ class Router:
     ) -> None:
         """`probed_only` is for a server, which runs no model that has not been probed."""
         self.registry = registry or FolderRegistry(config.home.state)
-        self._config, self._secrets, self._probed_only = config, secrets, probed_only
+        self._config, self.secrets, self._probed_only = config, secrets, probed_only
         self._models: dict[tuple[str, str | None], Model] = {}
         self._served: dict[str, Served] = {}
         self._replicas: dict[tuple[str, ...], Replicas] = {}
@@ -61,6 +62,12 @@ class Router:
         self._spares: dict[str, list[str]] = {}
         self._locks: dict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
         self._stack = AsyncExitStack()
+
+    async def __aenter__(self) -> "Router":
+        return self
+
+    async def __aexit__(self, *error: object) -> None:
+        await self.close()
 
     async def model(
         self, role: Role = "main", *, name: str | None = None, effort: str | None = None
@@ -76,7 +83,7 @@ class Router:
             if self._probed_only and probed is None:
                 raise SettingsError(f"{name} has not been probed. Run: abhed models probe {name}")
             served = await self._serve(name, probed, admitted=probed is not None)
-            profile = replace(self._profile(served, probed), effort=effort)
+            profile = replace(self.profile_of(served, probed), effort=effort)
             self._models.setdefault((name, effort), Model(served, profile))
         return self._models[name, effort]
 
@@ -84,7 +91,7 @@ class Router:
         """A model for the probe: as if it had never been probed, and allowed all the same."""
         served = await self.served(name)
         effort = checked_effort(self._own(name).effort or self._config.settings.effort)
-        return Model(served, replace(self._profile(served, None), effort=effort))
+        return Model(served, replace(self.profile_of(served, None), effort=effort))
 
     async def served(self, name: str) -> Served:
         """For embedding and reranking, of which the probe says nothing."""
@@ -93,6 +100,10 @@ class Router:
     async def probed(self, name: str) -> Probed | None:
         record = await self.registry.get("models", name)
         return probed_in(record) if record else None
+
+    async def remember(self, name: str, probed: Probed) -> Record:
+        self._models = {key: model for key, model in self._models.items() if key[0] != name}
+        return await self.registry.put("models", name, to_builtins(probed))
 
     async def instead(self, model: Model, failure: Failure) -> tuple[Model, str] | None:
         """What to ask after `model` has failed for good, and the words to put on record.
@@ -151,7 +162,7 @@ class Router:
                     given[key] = getattr(config.settings, key)
         return given
 
-    def _profile(self, served: Served, probed: Probed | None) -> Profile:
+    def profile_of(self, served: Served, probed: Probed | None) -> Profile:
         """The table of families, then the server, then the probe, then the user."""
         card, given = served.card, self._given(served.name)
         family = family_of(served.name.partition(":")[2])
@@ -209,7 +220,7 @@ class Router:
     ) -> Replicas:
         if known := self._replicas.get((own, *urls)):
             return known
-        key = await key_of(own, provider, self._secrets) if key is None else key
+        key = await key_of(own, provider, self.secrets) if key is None else key
         endpoints = []
         for url in urls:
             http = Http(url, headers_for(server, key), provider.ca_file, provider.connect_timeout)
@@ -220,7 +231,7 @@ class Router:
             if not provider.api_key_command:
                 return False
             try:
-                headers = headers_for(server, await key_of(own, provider, self._secrets))
+                headers = headers_for(server, await key_of(own, provider, self.secrets))
             except SettingsError:
                 return False
             for endpoint in endpoints:
@@ -235,7 +246,7 @@ class Router:
         window = self._given(name)["context_window"]
         starting = local_engine(name.partition(":")[2], self._config.home.cache, window=window)
         engine = await self._stack.enter_async_context(starting)
-        self._secrets.add(engine.key)
+        self.secrets.add(engine.key)
         replicas = await self._connect(LOCAL, provider, server, [engine.base_url], engine.key)
         card = await _described(replicas, server, "")
         return replicas, replace(

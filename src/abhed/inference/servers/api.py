@@ -33,6 +33,8 @@ class Decoder(ABC):
         self.pieces = 0
         """Counts what the model has produced. Pings and empty events show no progress."""
         self.finished = False
+        self.reasoned = False
+        """Reasoning has come in a field of its own."""
         self.ended = False
         """The server has said that nothing more will come."""
 
@@ -42,6 +44,7 @@ class Decoder(ABC):
     def _say(self, reasoning: Any, text: Any) -> None:
         if reasoning and isinstance(reasoning, str):
             self.pieces += 1
+            self.reasoned = True
             self.reader.reasoning(reasoning)
         if text and isinstance(text, str):
             self.pieces += 1

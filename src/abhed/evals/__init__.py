@@ -1,0 +1,1 @@
+"""Measures models: what they and their servers can do."""

@@ -1,0 +1,1 @@
+"""The conformance suite that fills in a profile."""
