@@ -1,6 +1,5 @@
 """HTTP for model servers. The only module that knows the client library."""
 
-import os
 from collections.abc import AsyncIterator, Iterator, Mapping
 from contextlib import asynccontextmanager, contextmanager
 from datetime import timedelta

@@ -219,7 +219,9 @@ class Model:
         seen.recovered = reader.recovered or seen.recovered
         if first and self._native:
             said = f"The server left a {seen.recovered} call in the text, and Abhed recovered it."
-            await watcher.note("server", f"{said} {parser_advice(self._api.server, seen.recovered)}")
+            await watcher.note(
+                "server", f"{said} {parser_advice(self._api.server, seen.recovered)}"
+            )
 
     @property
     def truncation_fix(self) -> str:

@@ -4,7 +4,6 @@ import asyncio
 import os
 import sys
 from argparse import ArgumentParser, Namespace
-from contextlib import aclosing
 from typing import get_args
 
 import msgspec
@@ -93,10 +92,10 @@ def _to_save(before: Config, config: Config, name: str, given: Json, arguments: 
     own, _, server = provider_of(config, name)
     known = before.settings.providers.get(own)
     new = given.get("base_url")
-    if known and known.base_url and new:
-        if base_address(server, known.base_url) != base_address(server, new):
+    old = known.base_url if known else None
+    if old and new and base_address(server, old) != base_address(server, new):
             raise SettingsError(
-                f"The provider {own} is at {known.base_url} already. Give this server a name of "
+                f"The provider {own} is at {old} already. Give this server a name of "
                 f"its own: abhed models add NAME:{name.partition(':')[2]} --kind {server.kind} "
                 f"--base-url {new}"
             )
@@ -128,7 +127,9 @@ async def _list(arguments: Namespace) -> int:
             print(msgspec.json.encode(row).decode())
             continue
         found = probed.profile if probed else {}
-        calls, dialect, strategy = (found.get(k, "-") for k in ("tool_calls", "dialect", "strategy"))
+        calls, dialect, strategy = (
+            found.get(k, "-") for k in ("tool_calls", "dialect", "strategy")
+        )
         day = f"{record.time:%Y-%m-%d}" if record else "no"
         address = probed.address if probed else None
         table.append((name + " (default)" * default, calls, dialect, strategy, day, address or "-"))

@@ -74,7 +74,7 @@ async def round_trip(bench: Bench, mode: ToolMode) -> Finding:
                 if mode == "native" and await _tools_dropped(bench, model, asked, first):
                     return Finding("fail", "the server silently drops the tools", advice)
                 continue
-            messages = [asked, first.message, *map(folder.result, first.actions)]
+            messages: list[Message] = [asked, first.message, *map(folder.result, first.actions)]
             last = await bench.ask(messages, model=model, tools=[READ], system=_AGENT, tokens=128)
         except Failed as error:
             if error.failure.kind != "permanent" or error.failure.message.startswith("HTTP 401"):
@@ -116,7 +116,7 @@ async def forced_call(bench: Bench) -> Finding:
         if error.failure.kind != "permanent":
             raise
         return Finding("fail", "the server refuses tool_choice; Abhed does not need it")
-    if answer.actions or answer.reply.fault == "cut" and not answer.reply.text:
+    if answer.actions or (answer.reply.fault == "cut" and not answer.reply.text):
         return Finding("pass", "tool_choice forces a call")
     return Finding("fail", "the server ignores tool_choice; Abhed does not need it")
 
@@ -209,8 +209,11 @@ async def exact_edits(bench: Bench) -> Finding:
         task = f"f.txt holds:\n```\n{before}```\nWith one edit, make it exactly:\n```\n{after}```"
         answer = await bench.ask(task, model=bench.driver, tools=[READ, EDIT], system=_AGENT)
         if [action.tool for action in answer.actions] == ["read"]:
-            messages = [UserMessage(task), answer.message, folder.result(answer.actions[0])]
-            answer = await bench.ask(messages, model=bench.driver, tools=[READ, EDIT], system=_AGENT)
+            shown = folder.result(answer.actions[0])
+            messages: list[Message] = [UserMessage(task), answer.message, shown]
+            answer = await bench.ask(
+                messages, model=bench.driver, tools=[READ, EDIT], system=_AGENT
+            )
         for action in answer.actions:
             folder.result(action)
         exact += folder.files["f.txt"].rstrip("\n") == after.rstrip("\n")

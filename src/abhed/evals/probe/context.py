@@ -11,7 +11,7 @@ from abhed.evals.probe.calls import READ
 _WORDS = (
     "the service reads each order from a queue and writes one line to its log when work is done "
     "then another process checks that every field has value before sending data back over network"
-).split()
+)
 """Each is one token in any vocabulary, so a count of words is a count of tokens."""
 _NAMES = ("falcon", "harbor", "meadow", "copper", "lantern")
 _LINE = 12
@@ -33,7 +33,8 @@ _COUNTS_FIX = {
 
 def _filler(bench: Bench, tokens: int) -> list[str]:
     """Lines that begin differently each time. A line's end counts as a token."""
-    lines = (" ".join(bench.random.choices(_WORDS, k=_LINE - 1)) for _ in range(tokens // _LINE))
+    words = _WORDS.split()
+    lines = (" ".join(bench.random.choices(words, k=_LINE - 1)) for _ in range(tokens // _LINE))
     return [f"Log {bench.code()}", *lines]
 
 

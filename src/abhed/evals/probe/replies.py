@@ -48,7 +48,9 @@ async def reasoning(bench: Bench) -> Finding:
     answer = await bench.ask(question, tokens=128)
     if answer.reply.fault == "cut" and not bench.reasons:
         # Reasoning that the template opened looks like an answer until its end comes.
-        answer = await bench.ask(question, tokens=min(2048, (bench.model.profile.window or 8192) // 4))
+        answer = await bench.ask(
+            question, tokens=min(2048, (bench.model.profile.window or 8192) // 4)
+        )
     seen, kind = bench.model.seen, bench.model.served.card.server.kind
     fix = _REASONING_FIX.get(kind, "Turn on the server's reasoning parser for this model.")
     bench.found["think_open"] = seen.opened
@@ -128,7 +130,9 @@ async def images(bench: Bench) -> Finding:
 
 def _square(pixel: bytes, side: int = 64) -> bytes:
     def chunk(content: bytes) -> bytes:
-        return struct.pack(">I", len(content) - 4) + content + struct.pack(">I", zlib.crc32(content))
+        return (
+            struct.pack(">I", len(content) - 4) + content + struct.pack(">I", zlib.crc32(content))
+        )
 
     header = b"IHDR" + struct.pack(">IIBBBBB", side, side, 8, 2, 0, 0, 0)
     rows = b"IDAT" + zlib.compress((b"\0" + pixel * side) * side)
