@@ -72,7 +72,9 @@ def test_a_size_in_a_name_is_not_taken_for_a_version():
 
 
 async def test_an_alias_gets_the_family_of_its_weights(served, model):
-    model.pages["/v1/models"] = {"data": [{"id": "coder", "root": "/w/GLM-4.7", "owned_by": "vllm"}]}
+    model.pages["/v1/models"] = {
+        "data": [{"id": "coder", "root": "/w/GLM-4.7", "owned_by": "vllm"}]
+    }
     asked = await served("openai:coder", effort="none")
     assert body_of(asked)["chat_template_kwargs"] == {"enable_thinking": False}
 
@@ -137,10 +139,14 @@ async def test_schemas_are_simplified_and_a_refused_one_is_named(served, model):
         "pattern": {"type": "string", "maxLength": 65536, "pattern": "^a+$"},
         "tree": {"$ref": "#/$defs/node"},
     }
-    hard = ToolSpec("hard", "", {"type": "object", "properties": properties, "$defs": {"node": node}})
+    hard = ToolSpec(
+        "hard", "", {"type": "object", "properties": properties, "$defs": {"node": node}}
+    )
     model.play(refused("Invalid schema at tools[1].function.parameters"))
     failure = await ask(await served("llamacpp:m"), tools=[ToolSpec("bare", "", {}), hard])
-    assert [each["function"]["parameters"]["properties"] for each in model.requests[0]["tools"]] == [
+    assert [
+        each["function"]["parameters"]["properties"] for each in model.requests[0]["tools"]
+    ] == [
         {},
         {"pattern": {"type": "string"}, "tree": {"type": "object", "properties": {"next": {}}}},
     ]
@@ -171,7 +177,10 @@ def test_a_task_runs_without_native_calls(abhed, model, mode, script):
     first, second = model.requests
     assert "tools" not in second and ("response_format" in second) == (mode == "guided")
     assert second["messages"][: len(first["messages"])] == first["messages"]
-    assert (second["messages"][-1]["role"], "42" in second["messages"][-1]["content"]) == ("user", True)
+    assert (second["messages"][-1]["role"], "42" in second["messages"][-1]["content"]) == (
+        "user",
+        True,
+    )
 
 
 def test_a_server_that_refuses_tools_gets_them_as_text(abhed, model):
@@ -218,7 +227,10 @@ async def test_ollama_round_trip(served, model):
     sent = model.requests[-1]
     assert (sent["think"], sent["messages"][2]["thinking"]) == (False, "I should read.")
     assert sent["messages"][2]["tool_calls"][0]["function"]["arguments"] == {"path": "1.png"}
-    assert (sent["messages"][3]["tool_name"], sent["messages"][3]["images"]) == ("read", ["iVBORw=="])
+    assert (sent["messages"][3]["tool_name"], sent["messages"][3]["images"]) == (
+        "read",
+        ["iVBORw=="],
+    )
     assert "oom" in (await ask(asked)).message
 
 

@@ -51,7 +51,8 @@ async def test_a_session_stays_on_one_replica_and_sessions_spread(served, model,
     model.otherwise, other.otherwise = "first", "second"
     asked = await served(provider={"replicas": [other.url]})
     homes = [
-        {(await ask(asked, affinity=f"session {n}")).reply.text for _ in range(2)} for n in range(30)
+        {(await ask(asked, affinity=f"session {n}")).reply.text for _ in range(2)}
+        for n in range(30)
     ]
     assert set(map(frozenset, homes)) == {frozenset({"first"}), frozenset({"second"})}
 

@@ -23,7 +23,9 @@ HALF_A_CALL = delta(tool_calls=[{"index": 0, "function": {"name": "read", "argum
     st.lists(st.integers(0, 300)),
 )
 def test_events_are_the_same_however_they_are_framed_and_chunked(values, end, field, cuts):
-    lines = [f": ping{end}event: x{end}{field}{json.dumps(it, ensure_ascii=False)}" for it in values]
+    lines = [
+        f": ping{end}event: x{end}{field}{json.dumps(it, ensure_ascii=False)}" for it in values
+    ]
     data = "".join(f"{line}{end}{end}" for line in [*lines, "data: [DONE]"]).encode()
     events = Events()
     pieces = [data[a:b] for a, b in pairwise([0, *sorted(cuts), None])]
@@ -33,7 +35,9 @@ def test_events_are_the_same_however_they_are_framed_and_chunked(values, end, fi
 
 async def test_calls_without_ids_that_end_with_stop_are_still_calls(served, model):
     def piece(index, name, arguments):
-        return delta(tool_calls=[{"index": index, "function": {"name": name, "arguments": arguments}}])
+        return delta(
+            tool_calls=[{"index": index, "function": {"name": name, "arguments": arguments}}]
+        )
 
     model.play(
         stream(
@@ -79,8 +83,14 @@ async def test_a_broken_reply_fails_and_gives_no_call(served, model, reply, kind
 async def test_a_server_that_does_not_stream_is_understood(served, model):
     calls = [{"id": it, "function": {"name": "read", "arguments": {"path": it}}} for it in "ab"]
     message = {"content": None, "reasoning": "Hm.", "tool_calls": calls}
-    usage = {"prompt_tokens": 9, "completion_tokens": 2, "prompt_tokens_details": {"cached_tokens": 8}}
-    model.play(document({"choices": [{"message": message, "finish_reason": "stop"}], "usage": usage}))
+    usage = {
+        "prompt_tokens": 9,
+        "completion_tokens": 2,
+        "prompt_tokens_details": {"cached_tokens": 8},
+    }
+    model.play(
+        document({"choices": [{"message": message, "finish_reason": "stop"}], "usage": usage})
+    )
     done = await ask(await served(), tools=[READ])
     assert (done.reply.reasoning, done.reply.usage) == ("Hm.", Usage(9, 8, 2))
     assert [action.arguments["path"] for action in done.actions] == ["a", "b"]

@@ -94,11 +94,11 @@ def _to_save(before: Config, config: Config, name: str, given: Json, arguments: 
     new = given.get("base_url")
     old = known.base_url if known else None
     if old and new and base_address(server, old) != base_address(server, new):
-            raise SettingsError(
-                f"The provider {own} is at {old} already. Give this server a name of "
-                f"its own: abhed models add NAME:{name.partition(':')[2]} --kind {server.kind} "
-                f"--base-url {new}"
-            )
+        raise SettingsError(
+            f"The provider {own} is at {old} already. Give this server a name of "
+            f"its own: abhed models add NAME:{name.partition(':')[2]} --kind {server.kind} "
+            f"--base-url {new}"
+        )
     changes: Json = {"providers": {own: given}} if given and own != LOCAL else {}
     if arguments.context_window:
         changes["models"] = {name: {"context_window": arguments.context_window}}
