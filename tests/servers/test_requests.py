@@ -49,8 +49,8 @@ async def test_extra_fields_pass_through_and_no_key_comes_twice(served):
 @pytest.mark.parametrize(
     ("name", "effort", "field", "arguments"),
     [
-        ("vllm:Qwen3.8-27B", "high", "xhigh", {"enable_thinking": True, "reasoning_effort": "xhigh"}),
-        ("trtllm:Qwen3.8-27B", "high", None, {"enable_thinking": True, "reasoning_effort": "xhigh"}),
+        ("vllm:Qwen3.8", "high", "xhigh", {"enable_thinking": True, "reasoning_effort": "xhigh"}),
+        ("trtllm:Qwen3.8", "high", None, {"enable_thinking": True, "reasoning_effort": "xhigh"}),
         ("vllm:Qwen3-8B", "none", None, {"enable_thinking": False}),
         ("sglang:GLM-5.3", "medium", "high", {"reasoning_effort": "high"}),
         ("sglang:GLM-5.3", "none", "low", {"reasoning_effort": "low"}),
@@ -59,7 +59,7 @@ async def test_extra_fields_pass_through_and_no_key_comes_twice(served):
         ("openai:anything", "medium", "medium", None),
         ("trtllm:anything", "minimal", "low", None),
     ],
-)  # fmt: skip
+)
 async def test_effort_becomes_what_the_family_accepts(served, name, effort, field, arguments):
     body = body_of(await served(name, effort=effort))
     assert (body.get("reasoning_effort"), body.get("chat_template_kwargs")) == (field, arguments)
@@ -170,7 +170,7 @@ async def test_a_schema_and_a_prefill_go_only_where_they_work(served):
         ("text", ['<tool_call>\n{"name": "bash", "arguments": {"command": "echo $((6*7))"}}\n</tool_call>', "Done."]),
         ("guided", ['{"name": "bash", "arguments": {"command": "echo $((6*7))"}}', '{"answer": "Done."}']),
     ],
-)  # fmt: skip
+)
 def test_a_task_runs_without_native_calls(abhed, model, mode, script):
     model.play(*script)
     assert abhed.run("--tool-calls", mode, "Multiply.").stopped["answer"] == "Done."
@@ -251,7 +251,7 @@ async def test_messages_round_trip(served, model, monkeypatch):
             {"type": "message_delta", "delta": {"stop_reason": "tool_use"}, "usage": {"output_tokens": 7}},
         ),
         stream({"type": "error", "error": {"type": "overloaded_error", "message": "Overloaded"}}),
-    )  # fmt: skip
+    )
     monkeypatch.setenv("ANTHROPIC_API_KEY", "test-key-1234")
     asked = await served("anthropic:m", context_window=8000)
     done = await ask(asked, *HISTORY[:2], replace(HISTORY[2], images=()), HISTORY[3], tools=[READ])

@@ -31,7 +31,7 @@ def other():
         ({"task_class": "review"}, ("gpu:careful", "high"), ("gpu:small", "none")),
         ({"task_class": "review", "model": "gpu:x", "effort": "low"}, ("gpu:x", "low"), ("gpu:small", "none")),
     ],
-)  # fmt: skip
+)
 async def test_flags_then_task_class_then_role_then_model(home, model, flags, main, subagent):
     (home / "config.toml").write_text(f"""
         model = "gpu:big"

@@ -114,9 +114,9 @@ async def test_a_pause_of_hours_is_not_sat_out(served, model):
     assert "Resume the session" in (await ask(await served(provider={"retries": 3}))).message
 
 
-def _then_only_pings(model, *events):
+def _then_only_pings(model, *events, every=0.02):
     yield from map(sse, events)
-    while not model.closing.wait(0.02):
+    while not model.closing.wait(every):
         yield b": ping\n\n"
 
 
@@ -147,3 +147,10 @@ async def test_cancelling_closes_the_connection_and_frees_the_slot(served, model
     task.cancel()
     assert await asyncio.to_thread(model.hung_up.wait, 20)
     assert (await ask(asked)).reply.text == "Next."
+
+
+async def test_a_cancellation_that_arrives_together_with_a_chunk_is_not_lost(served, model):
+    model.otherwise = lambda body: Raw(_then_only_pings(model, delta(content="a"), every=0.001))
+    asked = await served(provider={"idle_timeout": 0.02})
+    for _ in range(20):
+        assert "idle_timeout" in (await ask(asked)).message

@@ -56,7 +56,7 @@ async def test_a_template_that_drops_tools_is_not_sent_any(served, model, name):
         (200, {"code": "context_length_exceeded", "message": "shorten it"}, None),
         (413, "Request Entity Too Large", None),
     ],
-)  # fmt: skip
+)
 def test_each_wording_of_an_overflow_is_recognised(status, error, window):
     failure = failure_of(status, json.dumps({"error": error}).encode())
     assert (failure.kind, failure.window) == ("overflow", window)

@@ -1,5 +1,6 @@
 """HTTP for model servers. The only module that knows the client library."""
 
+import asyncio
 from collections.abc import AsyncIterator, Iterator, Mapping
 from contextlib import asynccontextmanager, contextmanager
 from datetime import timedelta
@@ -24,6 +25,17 @@ class UntrustedCertificate(HttpError):
     """Asking again cannot help."""
 
 
+def _cancellations() -> int:
+    task = asyncio.current_task()
+    return task.cancelling() if task else 0
+
+
+def _heed(before: int) -> None:
+    """The library drops a cancellation that arrives together with a result."""
+    if _cancellations() > before:
+        raise asyncio.CancelledError
+
+
 class Response:
     def __init__(self, response: LibraryResponse) -> None:
         self._response, self._reader = response, response.body_reader
@@ -33,7 +45,9 @@ class Response:
         return self._response.get_header(name) or ""
 
     async def chunk(self) -> bytes | None:
+        before = _cancellations()
         chunk = await self._reader.read_chunk()
+        _heed(before)
         return None if chunk is None else bytes(chunk)
 
     async def whole(self, limit: int = 256 << 20) -> bytes:
@@ -100,8 +114,11 @@ class Http:
         with self._explained():
             request = self._client.request(method, url).headers(self.headers)
             request = request.streamed_read_buffer_limit(0)
+            before = _cancellations()
             async with (request.body_bytes(body) if body else request).build_streamed() as response:
+                _heed(before)
                 yield Response(response)
+            _heed(before)
 
     async def close(self) -> None:
         await self._client.close()
