@@ -167,8 +167,17 @@ async def test_a_schema_and_a_prefill_go_only_where_they_work(served):
 @pytest.mark.parametrize(
     ("mode", "script"),
     [
-        ("text", ['<tool_call>\n{"name": "bash", "arguments": {"command": "echo $((6*7))"}}\n</tool_call>', "Done."]),
-        ("guided", ['{"name": "bash", "arguments": {"command": "echo $((6*7))"}}', '{"answer": "Done."}']),
+        (
+            "text",
+            [
+                '<tool_call>\n{"name": "bash", "arguments": {"command": "seq 42 42"}}\n</tool_call>',
+                "Done.",
+            ],
+        ),
+        (
+            "guided",
+            ['{"name": "bash", "arguments": {"command": "echo $((6*7))"}}', '{"answer": "Done."}'],
+        ),
     ],
 )
 def test_a_task_runs_without_native_calls(abhed, model, mode, script):
@@ -248,7 +257,11 @@ async def test_messages_round_trip(served, model, monkeypatch):
             {"type": "content_block_start", "index": 1, "content_block": block},
             piece(1, partial_json='{"path"'),
             piece(1, partial_json=': "a"}'),
-            {"type": "message_delta", "delta": {"stop_reason": "tool_use"}, "usage": {"output_tokens": 7}},
+            {
+                "type": "message_delta",
+                "delta": {"stop_reason": "tool_use"},
+                "usage": {"output_tokens": 7},
+            },
         ),
         stream({"type": "error", "error": {"type": "overloaded_error", "message": "Overloaded"}}),
     )

@@ -29,7 +29,11 @@ def other():
     [
         ({}, ("gpu:big", "medium"), ("gpu:small", "none")),
         ({"task_class": "review"}, ("gpu:careful", "high"), ("gpu:small", "none")),
-        ({"task_class": "review", "model": "gpu:x", "effort": "low"}, ("gpu:x", "low"), ("gpu:small", "none")),
+        (
+            {"task_class": "review", "model": "gpu:x", "effort": "low"},
+            ("gpu:x", "low"),
+            ("gpu:small", "none"),
+        ),
     ],
 )
 async def test_flags_then_task_class_then_role_then_model(home, model, flags, main, subagent):

@@ -46,8 +46,16 @@ async def test_a_template_that_drops_tools_is_not_sent_any(served, model, name):
     [
         (400, "This model's maximum context length is 4096 tokens. You sent 5000 (4990, 10)", 4096),
         (400, "The prompt (length 9000) is longer than the maximum model length of 8192.", 8192),
-        (400, "The input (9000 tokens) is longer than the model's context length (8192 tokens).", 8192),
-        (400, "max_completion_tokens is too large: 9000. It supports at most 8000 completion tokens", 8000),
+        (
+            400,
+            "The input (9000 tokens) is longer than the model's context length (8192 tokens).",
+            8192,
+        ),
+        (
+            400,
+            "max_completion_tokens is too large: 9000. It supports at most 8000 completion tokens",
+            8000,
+        ),
         (400, "The prompt length (9000) should not exceed max_num_tokens (2048)", 2048),
         (400, {"type": "exceed_context_size_error", "message": "no", "n_ctx": 512}, 512),
         (400, "prompt is too long: 210000 tokens > 200000 maximum", 200000),

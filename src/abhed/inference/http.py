@@ -1,13 +1,14 @@
 """HTTP for model servers. The only module that knows the client library."""
 
 import asyncio
+import atexit
 from collections.abc import AsyncIterator, Iterator, Mapping
-from contextlib import asynccontextmanager, contextmanager
+from contextlib import asynccontextmanager, contextmanager, suppress
 from datetime import timedelta
 from pathlib import Path
 from urllib.parse import SplitResult, urlsplit
 
-from pyreqwest.client import ClientBuilder
+from pyreqwest.client import ClientBuilder, SyncClientBuilder
 from pyreqwest.exceptions import DetailedPyreqwestError
 from pyreqwest.proxy import ProxyBuilder
 from pyreqwest.response import Response as LibraryResponse
@@ -122,6 +123,9 @@ class Http:
 
     async def close(self) -> None:
         await self._client.close()
+        if isinstance(asyncio.get_running_loop(), asyncio.BaseEventLoop):
+            atexit.unregister(_settle)
+            atexit.register(_settle)
 
     @contextmanager
     def _explained(self) -> Iterator[None]:
@@ -136,6 +140,16 @@ class Http:
                     f"{said}. If your organisation's own CA signed it, set the provider's ca_file."
                 ) from None
             raise HttpError(said) from None
+
+
+def _settle() -> None:
+    """Wait until the library's thread has left Python: it aborts an interpreter that is exiting.
+
+    It can be caught there when it wakes asyncio's own loop, which uvloop is not. A blocking request
+    queues behind that work, and one for no known scheme goes nowhere.
+    """
+    with suppress(DetailedPyreqwestError, ValueError):
+        SyncClientBuilder().no_proxy().build().get("none://none").build().send()
 
 
 def _certificates(ca_file: str) -> list[bytes]:

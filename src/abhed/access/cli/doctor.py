@@ -46,7 +46,7 @@ def _show(title: str, lines: list[Line]) -> int:
 
 
 def _settings(config: Config) -> list[Line]:
-    sources = ", ".join(layer.source for layer in config.layers if layer.table) or "the defaults"
+    sources = ", ".join(layer.source for layer in config.layers if layer.text) or "no file"
     return [("ok", f"Read from {sources}."), *(("warn", each) for each in config.warnings)]
 
 
