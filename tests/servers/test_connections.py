@@ -96,6 +96,13 @@ async def test_the_systems_trust_store_counts(served, tls, monkeypatch, tmp_path
     assert (await ask(await served(provider={"base_url": url}))).reply.text == "Done."
 
 
+async def test_a_machine_with_no_cas_still_reaches_its_servers(served, tls, monkeypatch, tmp_path):
+    monkeypatch.setenv("SSL_CERT_FILE", os.devnull)
+    monkeypatch.setenv("SSL_CERT_DIR", str(tmp_path / "none"))
+    for provider in ({}, {"base_url": tls[0], "ca_file": tls[1]}):
+        assert (await ask(await served(provider=provider))).reply.text == "Done."
+
+
 async def test_loopback_is_never_sent_to_a_proxy(served, monkeypatch, closed_port):
     monkeypatch.setenv("HTTP_PROXY", closed_port)
     assert (await ask(await served())).reply.text == "Done."

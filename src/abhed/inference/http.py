@@ -97,11 +97,16 @@ class Http:
             )
             if proxy:
                 builder = builder.proxy(ProxyBuilder.all(proxy))
+            if parts.scheme == "http" and not (proxy or "").lower().startswith("https:"):
+                # This client can never meet a certificate. Saying so spares it from loading the
+                # system's CAs, which is slow, and fails on a machine that has none.
+                builder = builder.danger_accept_invalid_certs(True)
             for certificate in _certificates(ca_file) if ca_file else ():
                 builder = builder.add_root_certificate_pem(certificate)
             self._client = builder.build()
         except (OSError, ValueError) as error:
-            raise SettingsError(f"Cannot set up a connection to {self.base_url}: {error}") from None
+            cause = _cause(error) if isinstance(error, DetailedPyreqwestError) else error
+            raise SettingsError(f"Cannot set up a connection to {self.base_url}: {cause}") from None
 
     @asynccontextmanager
     async def request(self, method: str, path: str, body: bytes = b"") -> AsyncIterator[Response]:
@@ -132,14 +137,18 @@ class Http:
         try:
             yield
         except DetailedPyreqwestError as error:
-            causes = error.details["causes"]
-            cause = causes[-1]["message"] if causes else error.message
+            cause = _cause(error)
             said = f"{self.base_url}, reached {self.route}: {cause}"
             if "certificate" in cause.lower():
                 raise UntrustedCertificate(
                     f"{said}. If your organisation's own CA signed it, set the provider's ca_file."
                 ) from None
             raise HttpError(said) from None
+
+
+def _cause(error: DetailedPyreqwestError) -> str:
+    causes = error.details["causes"]
+    return str(causes[-1]["message"] if causes else error.message)
 
 
 def _settle() -> None:
@@ -149,7 +158,8 @@ def _settle() -> None:
     queues behind that work, and one for no known scheme goes nowhere.
     """
     with suppress(DetailedPyreqwestError, ValueError):
-        SyncClientBuilder().no_proxy().build().get("none://none").build().send()
+        builder = SyncClientBuilder().no_proxy().danger_accept_invalid_certs(True)
+        builder.build().get("none://none").build().send()
 
 
 def _certificates(ca_file: str) -> list[bytes]:
