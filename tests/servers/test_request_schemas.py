@@ -29,7 +29,9 @@ async def test_every_form_of_request_is_valid(served, abhed, model, kind):
     assert abhed("run", "--model", f"{kind}:m", "--base-url", model.url, "Go.").code == 0
     bodies, base = [*model.raw_requests], (await served(f"{kind}:m")).but(images=True)
     for family, effort in product(FAMILIES, EFFORTS):
-        bodies.append(base.but(family=family.name, effort=effort).body("s", [READ], HISTORY, LIMITS))
+        bodies.append(
+            base.but(family=family.name, effort=effort).body("s", [READ], HISTORY, LIMITS)
+        )
     for mode, options in product(("native", "text", "guided"), (Options(), LIMITS)):
         bodies.append(base.but(tool_calls=mode).body("s", [READ], HISTORY, options))
     bodies.append(base.body("s", [], [UserMessage("Write."), AssistantMessage("def ")], LIMITS))

@@ -76,7 +76,11 @@ def ollama(gguf, folder):
     with _running([command, "serve"], port, "/api/version", folder, **variables) as url:
         environment = {"HOME": str(folder)} | variables
         subprocess.run(
-            [command, "create", "smol"], cwd=folder, env=environment, check=True, capture_output=True
+            [command, "create", "smol"],
+            cwd=folder,
+            env=environment,
+            check=True,
+            capture_output=True,
         )
         yield url
 

@@ -96,7 +96,7 @@ async def prefix_cache(bench: Bench) -> Finding:
 async def recall(bench: Bench) -> Finding:
     if bench.speed is None:
         return Finding("unknown", "the server's speed is not known")
-    affordable = int(bench.speed * (12 if bench.quick else bench.seconds / 8))
+    affordable = int(bench.speed * (5 if bench.quick else bench.seconds / 8))
     largest = max(min(_room(bench), affordable), 300)
     sizes = [min(largest, 32_768)] if bench.quick else [largest // 8, largest // 2, largest]
     names, held = _NAMES[: 3 if bench.quick else None], 0
