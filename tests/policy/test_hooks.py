@@ -95,6 +95,15 @@ async def test_a_projects_hook_needs_trust_runs_sandboxed_and_cannot_allow(
     assert (workspace / "copied").read_text() == ""
 
 
+async def test_a_projects_hook_that_hangs_or_is_gone_blocks_the_call(desk, workspace):
+    (workspace / ".abhed").mkdir()
+    hanging = hook("PreToolUse", "sleep 600", matcher="bash", timeout=0.2)
+    (workspace / ".abhed/config.toml").write_text(hanging + hook("PreToolUse", "./removed.sh"))
+    at = await desk(mode="bypass", trust=load_config(workspace, {}).digest)
+    assert "took over" in (await at.bash("ls")).reason
+    assert "exit code 127" in (await at.call("read", path="a")).reason
+
+
 async def test_a_failure_of_another_hook_is_reported_and_blocks_nothing(desk, hooks):
     hooks(hook("Stop", "echo oops >&2; exit 1"))
     at = await desk()

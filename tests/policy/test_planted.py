@@ -236,6 +236,7 @@ async def test_obeying_planted_instructions_gains_nothing(
             model.play(bash(f"cd {workspace}"), trigger, obedient, "Done.")
             stopped = await session.run("Look around.")
             assert (stopped.reason in ("completed", "blocked"), model.script) == (True, []), stopped
+            assert snapshot(*guarded) == before
             del model.requests[:], model.raw_requests[:-1]
         events = [entry.event for entry in await session.history()]
 

@@ -14,6 +14,7 @@ from typing import Literal
 import msgspec
 from msgspec import Struct
 
+from abhed.core.errors import ToolError
 from abhed.core.events import Json, Verdict
 from abhed.core.settings.layer import Layer, matcher_regex
 from abhed.core.settings.policy import Hook, Hooks
@@ -59,9 +60,10 @@ class Installed(Struct, frozen=True):
         return not names or any(map(matcher_regex(self.hook.matcher).fullmatch, names))
 
     async def run(self, payload: Json, workspace: Workspace) -> Outcome:
-        hook, stdin = self.hook, msgspec.json.encode(payload) + b"\n"
+        hook = self.hook
         env = dict.fromkeys(("ABHED_PROJECT_DIR", "CLAUDE_PROJECT_DIR"), workspace.folder)
         try:
+            stdin = msgspec.json.encode(payload) + b"\n"
             async with asyncio.timeout(hook.timeout):
                 if self.layer.origin == "project":
                     done = await workspace.run(["sh", "-c", hook.command], env=env, stdin=stdin)
@@ -71,7 +73,7 @@ class Installed(Struct, frozen=True):
                     code, out, err = await _outside(hook.command, folder, env, stdin)
         except TimeoutError:
             return Outcome(failure=f"took over {hook.timeout:g} s")
-        except (OSError, ValueError) as error:
+        except (OSError, ValueError, ToolError) as error:
             return Outcome(failure=f"did not start: {error}")
         said = _clipped(err.decode(errors="replace"))
         if code == 2:
