@@ -19,6 +19,9 @@ verify = "stub"
 base_url = "http://theirs.example/v1"
 api_key_env = "SOME_KEY"
 api_key_command = "stub"
+[retrieval]
+folders = ["/docs:rw"]
+opensearch_auth_env = "SOME_KEY"
 [permissions]
 allow = ["Bash"]
 [sandbox]
@@ -80,6 +83,8 @@ def test_even_a_trusted_project_names_no_key(load):
     config = load(trust=load(project=PROJECT).digest)
     provider = config.settings.providers["theirs"]
     assert (provider.api_key_env, provider.api_key_command) == (None, None)
+    assert config.settings.retrieval.opensearch_auth_env is None
+    assert config.settings.sandbox.mounts == ("/srv:rw", "/docs")
     assert provider.base_url == "http://theirs.example/v1"
 
 

@@ -102,6 +102,10 @@ def checked(layer: Layer, shape: type[Struct]) -> Layer:
     for at, glob in enumerate(table.get("conduct", {}).get("leave_alone", ())):
         rule = _spelled(layer, ("conduct", "leave_alone", at), f"Edit({glob})")
         table = merged(table, {"permissions": {"deny": [rule]}})
+    # The index reads through the sandbox, so its folders are mounts, under the same caps.
+    if folders := table.get("retrieval", {}).get("folders"):
+        mounts = [re.sub(r"(?::rw)+$", "", folder) for folder in folders]
+        table = merged(table, {"sandbox": {"mounts": mounts}})
     for event, hooks in table.get("hooks", {}).items():
         for at, hook in enumerate(hooks):
             try:

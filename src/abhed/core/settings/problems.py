@@ -88,7 +88,9 @@ def _problems(value: Any, hint: Any, key: Key, root: type[Struct]) -> Iterator[t
             yield from _problems(item, get_args(inner)[0], (*key, at), root)
     elif said.startswith("Invalid enum") or ", got `" in said:
         options = [str(each) for each in get_args(inner)] if get_origin(inner) is Literal else []
-        close = "".join(f" Did you mean {it}?" for it in get_close_matches(str(value).lower(), options, 1))
+        close = "".join(
+            f" Did you mean {it}?" for it in get_close_matches(str(value).lower(), options, 1)
+        )
         yield key, f"it must be {in_words(hint)}, not {value!r:.80}.{close}"
     yield key, f"{said}."
 

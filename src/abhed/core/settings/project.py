@@ -17,6 +17,7 @@ from abhed.core.settings.mcp import McpServer
 from abhed.core.settings.schema import BUDGETS, Settings
 
 CONFIG, SERVERS = ".abhed/config.toml", ".mcp.json"
+_KEY_SETTINGS = ("api_key", "client_key", "opensearch_auth")
 
 
 class Record(Struct, frozen=True):
@@ -122,15 +123,18 @@ def listed_servers(project: Project, warnings: list[str]) -> Json:
 
 def trusted_part(project: Project, warnings: list[str]) -> Json:
     """All but the settings that find a key: a project never says which secret is sent."""
+
+    def keyless(section: Json, name: str) -> Json:
+        keys = [key for key in section if key.startswith(_KEY_SETTINGS)]
+        warnings.extend(
+            f"{CONFIG}: {name}.{key} is ignored. Set it in your own config.toml." for key in keys
+        )
+        return {key: value for key, value in section.items() if key not in keys}
+
     table = dict(project.layer.table)
-    for name, provider in table.get("providers", {}).items():
-        keys = [key for key in provider if key.startswith(("api_key", "client_key"))]
-        warnings += [
-            f"{CONFIG}: providers.{name}.{key} is ignored. Set it in your own config.toml."
-            for key in keys
-        ]
-        kept = {key: value for key, value in provider.items() if key not in keys}
-        table["providers"] = table["providers"] | {name: kept}
+    providers = table.get("providers", {})
+    table["providers"] = {name: keyless(it, f"providers.{name}") for name, it in providers.items()}
+    table["retrieval"] = keyless(table.get("retrieval", {}), "retrieval")
     if servers := listed_servers(project, warnings):
         table["mcp"] = servers | table.get("mcp", {})
     return table

@@ -12,6 +12,7 @@ from abhed.core.settings.layer import Layer
 from abhed.core.settings.mcp import McpServer
 from abhed.core.settings.models import Choice, ModelSettings, Provider
 from abhed.core.settings.policy import Hooks, Limits, Permissions
+from abhed.core.settings.retrieval import RetrievalSettings
 from abhed.core.settings.rules import wildcard
 from abhed.core.settings.sandbox import SandboxSettings, Tier
 from abhed.core.settings.section import Count, Positive, Section
@@ -68,6 +69,7 @@ class Settings(Section, frozen=True):
     hooks: Hooks = Hooks()
     conduct: Conduct = Conduct()
     subagents: Subagents = Subagents()
+    retrieval: RetrievalSettings = RetrievalSettings()
     mcp: dict[str, McpServer] = {}
 
 
