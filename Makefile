@@ -11,6 +11,7 @@ setup: .venv/.ready
 
 test: setup
 	sh scripts/test-programs.sh
+	sh scripts/servers.sh
 	$(BIN)/pytest -n 2 --dist worksteal -q
 
 lint: setup

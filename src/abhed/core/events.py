@@ -96,10 +96,13 @@ class Setup(Value, frozen=True):
 
     version: str
     folder: str
+    """The workspace, as the model and its commands see it."""
     model: str
     mode: Mode
     sandbox: str
     strategy: str
+    original: str | None = None
+    """The user's folder, if the work is done in a copy at another path."""
     window: int | None = None
     """Tokens to work within, if known."""
     role: Role = "main"
@@ -118,6 +121,15 @@ class Setup(Value, frozen=True):
     """Settings given for this session alone. A resumed session keeps them."""
 
 
+class Searched(Value, frozen=True):
+    shape: str
+    """The kind of query: identifier, structure or language."""
+    tier: int | None = None
+    """The tier that answered, if any did."""
+    paths: tuple[str, ...] = ()
+    """The files of the hits, absolute, best first."""
+
+
 class Facts(Value, frozen=True):
     """What a call did, in a form that code can use."""
 
@@ -133,6 +145,7 @@ class Facts(Value, frozen=True):
     same_as: str | None = None
     """The earlier call that had this very output, if the model was only pointed to it."""
     plan: str | None = None
+    search: Searched | None = None
     child: str | None = None
     """The subagent's session."""
 

@@ -143,7 +143,7 @@ class SqliteStore:
         reason = last.event.reason if isinstance(last.event, Stopped) else None
         return Summary(
             session,
-            setup.folder,
+            setup.original or setup.folder,
             setup.model,
             one_line(title, 80),
             last.envelope.time,
