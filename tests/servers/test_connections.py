@@ -115,6 +115,8 @@ async def test_other_hosts_go_through_the_proxy(served, model, monkeypatch, clos
     monkeypatch.setenv("HTTP_PROXY", model.url.removesuffix("/v1"))
     assert (await ask(await served(provider=far))).reply.text == "Done."
     assert model.headers[0]["host"] == "gpu.example.invalid"
+    model.play(refused("Blocked", 403))
+    assert "through the proxy" in (await ask(await served(provider=far))).message
     monkeypatch.setenv("HTTP_PROXY", closed_port)
     assert "through the proxy 127.0.0.1" in (await ask(await served(provider=far))).message
 

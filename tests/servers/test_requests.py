@@ -170,13 +170,13 @@ async def test_a_schema_and_a_prefill_go_only_where_they_work(served):
         (
             "text",
             [
-                '<tool_call>\n{"name": "bash", "arguments": {"command": "seq 42 42"}}\n</tool_call>',
+                '<tool_call>\n{"name": "bash", "arguments": {"command": "seq 42"}}\n</tool_call>',
                 "Done.",
             ],
         ),
         (
             "guided",
-            ['{"name": "bash", "arguments": {"command": "echo $((6*7))"}}', '{"answer": "Done."}'],
+            ['{"name": "bash", "arguments": {"command": "seq 42"}}', '{"answer": "Done."}'],
         ),
     ],
 )
@@ -186,7 +186,7 @@ def test_a_task_runs_without_native_calls(abhed, model, mode, script):
     first, second = model.requests
     assert "tools" not in second and ("response_format" in second) == (mode == "guided")
     assert second["messages"][: len(first["messages"])] == first["messages"]
-    assert (second["messages"][-1]["role"], "42" in second["messages"][-1]["content"]) == (
+    assert (second["messages"][-1]["role"], "41" in second["messages"][-1]["content"]) == (
         "user",
         True,
     )

@@ -51,6 +51,17 @@ async def test_flags_then_task_class_then_role_then_model(home, model, flags, ma
     assert [(it.name, it.profile.effort) for it in chosen] == [main, subagent, (main[0], "minimal")]
 
 
+async def test_an_address_stays_with_the_model_that_it_was_written_beside(home, model, other):
+    (home / "config.toml").write_text(f"""
+        model = "vllm:a"
+        base_url = "{model.url}"
+        providers.openai.base_url = "{other.url}"
+    """)
+    for name, url in (("vllm:b", model.url), ("openai:b", other.url)):
+        async with Router(load_config(home, {"model": name}), Secrets()) as router:
+            assert (await router.model()).served.address == url
+
+
 async def test_a_session_stays_on_one_replica_and_sessions_spread(served, model, other):
     model.otherwise, other.otherwise = "first", "second"
     asked = await served(provider={"replicas": [other.url]})
@@ -69,7 +80,7 @@ async def test_a_failed_replica_is_left_on_record_and_for_good(served, model, ot
     for _ in range(2):
         assert (await ask(asked, affinity="s", heard=heard)).reply.text == "Done."
     assert (len(home.requests), len(spare.requests)) == (2, 2)
-    assert heard.notes == [("failover", f"HTTP 503: down Moving to {spare.url}.")]
+    assert heard.notes == [("failover", f"HTTP 503: down. Moving to {spare.url}.")]
 
 
 @pytest.mark.parametrize("named", [True, False])

@@ -96,6 +96,11 @@ async def test_a_server_that_does_not_stream_is_understood(served, model):
     assert [action.arguments["path"] for action in done.actions] == ["a", "b"]
 
 
+async def test_a_byte_order_mark_and_a_gateways_pings_are_passed_over(served, model):
+    model.play(Raw(b"\xef\xbb\xbf" + stream("keep-alive", delta("stop", content="a")).body))
+    assert (await ask(await served())).reply.text == "a"
+
+
 async def test_half_a_character_in_each_of_two_events_is_joined(served, model):
     model.play(stream(delta(content="a\ud83d"), delta(content="\ude00b\ud83d"), delta("stop")))
     assert (await ask(await served())).reply.text == "a😀b\ufffd"
@@ -105,7 +110,7 @@ async def test_a_passing_fault_is_retried_after_the_pause_that_the_server_asks(s
     model.play(refused("busy", 429, **{"Retry-After": "0.6"}), "Here.")
     heard = Heard()
     assert (await ask(await served(provider={"retries": 1}), heard=heard)).reply.text == "Here."
-    assert heard.notes == [("retry", "HTTP 429: busy Retry 1 of 1 in 0.6 s.")]
+    assert heard.notes == [("retry", "HTTP 429: busy. Retry 1 of 1 in 0.6 s.")]
     assert model.raw_requests[0] == model.raw_requests[1]
 
 

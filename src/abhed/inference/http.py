@@ -85,6 +85,7 @@ class Http:
         self.base_url = parts._replace(path=parts.path.rstrip("/"), query="", fragment="").geturl()
         self.headers = dict(headers)
         proxy = proxy_for(base_url)
+        self.proxied = proxy is not None
         self.route = f"through the proxy {urlsplit(proxy).hostname}" if proxy else "directly"
         try:
             builder = (

@@ -72,6 +72,6 @@ def probed_in(record: Record) -> Probed:
     except msgspec.ValidationError as error:
         raise RegistryError(
             f"The stored profile of {record.name} is not usable: {error}. "
-            f"Run: abhed models probe {record.name}"
+            f"Run `abhed models remove {record.name}`, and probe it again."
         ) from None
     return probed

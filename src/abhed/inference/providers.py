@@ -50,11 +50,17 @@ def provider_of(config: Config, name: str) -> tuple[str, Provider, Server]:
 
 
 def addresses_of(config: Config, name: str, remembered: str | None = None) -> list[str]:
-    """`base_url` goes with the main model's provider. `remembered` is where it was probed."""
+    """`remembered` is where it was probed.
+
+    The plain `base_url` goes with the model that was named beside it, or else with the main one, so
+    that `--model` never sends one provider's key to another's server.
+    """
     own, provider, server = provider_of(config, name)
-    main = model_for(config) or name
-    if config.settings.base_url and main.partition(":")[0] == own:
-        urls = [config.settings.base_url]
+    plain, main = config.settings.base_url, model_for(config) or name
+    beside = [it.table.get("model") for it in config.layers if it.table.get("base_url") == plain]
+    partners = {str(each or main).partition(":")[0] for each in beside or [main]}
+    if plain and own in partners:
+        urls = [plain]
     else:
         urls = [*filter(None, (provider.base_url, *provider.replicas))]
     if not (urls := urls or [*filter(None, [remembered or server.address])]):

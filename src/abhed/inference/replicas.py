@@ -132,14 +132,18 @@ class Replicas:
         note: Note,
         session: str,
     ) -> T | Failure:
+        http = endpoint.http
         slots = endpoint.slots = endpoint.slots or Slots(self.provider.concurrency or CONCURRENCY)
         wait = Wait(note, min(FIRST_WORD, self.provider.first_token_timeout / 2))
-        wait.reason = f"one of the {slots.count} slots of {endpoint.http.base_url}"
+        wait.reason = f"one of the {slots.count} slots of {http.base_url}"
         try:
             run, returning = await slots.take(session), False
             try:
-                outcome = await attempt(endpoint.http, wait)
+                outcome = await attempt(http, wait)
                 returning = isinstance(outcome, Completion) and bool(outcome.actions)
+                if isinstance(outcome, Failure) and http.proxied and http.route not in outcome.message:
+                    # The proxy itself may be what answered.
+                    return replace(outcome, message=f"{outcome.message} It went {http.route}.")
                 return outcome
             finally:
                 slots.give_back(session, run, returning=returning)

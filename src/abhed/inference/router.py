@@ -140,7 +140,7 @@ class Router:
         if profile.tool_calls == "native" and free and re.search(_NO_TOOLS, said, re.IGNORECASE):
             advice = f"`abhed models probe {model.name}` names the server's missing flag."
             return model.but(tool_calls="text"), f"{said} Going on with calls in text. {advice}"
-        if profile.images and re.search(r"image|multimodal|mmproj|vision", said, re.IGNORECASE):
+        if profile.images and re.search(r"image|multimodal|mmproj|\bvision", said, re.IGNORECASE):
             return model.but(images=False), f"{said} Going on without images."
         if profile.replay_reasoning and re.search(
             r"messages\b.{0,60}\b(reasoning|thinking|signature)|reasoning_content", said

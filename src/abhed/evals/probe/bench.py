@@ -66,6 +66,7 @@ class Bench:
     modes: dict[str, Status] = field(default_factory=dict)
     driver: Model | None = None
     """The model in the best tool mode that works."""
+    answered: bool = False
     reasons: bool = False
     speed: float | None = None
     """Tokens of an uncached prompt that the server reads in a second."""
@@ -96,7 +97,7 @@ class Bench:
         outcome = await model.complete(body, tools, clock, affinity="probe")
         if isinstance(outcome, Failure):
             raise Failed(outcome)
-        reply = outcome.reply
+        reply, self.answered = outcome.reply, True
         self.reasons = self.reasons or bool(reply.reasoning)
         if reply.fault == "cut" and self.reasons and tokens > 1 and not roomy:
             return await self.ask(

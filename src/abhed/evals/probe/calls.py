@@ -67,9 +67,11 @@ async def round_trip(bench: Bench, mode: ToolMode) -> Finding:
     asked = UserMessage("Read the file port.txt, then tell me the number in it.")
     folder, problem = Folder({"port.txt": code}), ""
     # Replies are sampled as in real work, so one miss proves little.
-    for _ in range(2 if bench.quick else 4):
+    for trial in range(2 if bench.quick else 4):
+        # A later trial leaves room for a model that talks before it calls.
+        room = 96 if not trial else 512 if mode == "native" or not bench.quick else 192
         try:
-            first = await bench.ask([asked], model=model, tools=[READ], system=_AGENT, tokens=128)
+            first = await bench.ask([asked], model=model, tools=[READ], system=_AGENT, tokens=room)
             if problem := _unusable(first):
                 if mode == "native" and await _tools_dropped(bench, model, asked, first):
                     return Finding("fail", "the server silently drops the tools", advice)
@@ -121,12 +123,17 @@ async def forced_call(bench: Bench) -> Finding:
     return Finding("fail", "the server ignores tool_choice; Abhed does not need it")
 
 
+async def _turn(bench: Bench, messages: list[Message]) -> Answer:
+    tools = [READ, EDIT]
+    return await bench.ask(messages, model=bench.driver, tools=tools, system=_AGENT, tokens=320)
+
+
 async def _work(bench: Bench, task: str, folder: Folder) -> tuple[str, str]:
     """The final answer, or else what went wrong."""
     messages: list[Message] = [UserMessage(task)]
     seen: set[str] = set()
     for _ in range(_MOST_TURNS):
-        answer = await bench.ask(messages, model=bench.driver, tools=[READ, EDIT], system=_AGENT)
+        answer = await _turn(bench, messages)
         if not answer.actions:
             return answer.reply.text, ""
         # The same call after an edit is a check on it, and no loop.
@@ -207,13 +214,10 @@ async def exact_edits(bench: Bench) -> Finding:
     for before, after in edits:
         folder = Folder({"f.txt": before})
         task = f"f.txt holds:\n```\n{before}```\nWith one edit, make it exactly:\n```\n{after}```"
-        answer = await bench.ask(task, model=bench.driver, tools=[READ, EDIT], system=_AGENT)
+        answer = await _turn(bench, [UserMessage(task)])
         if [action.tool for action in answer.actions] == ["read"]:
             shown = folder.result(answer.actions[0])
-            messages: list[Message] = [UserMessage(task), answer.message, shown]
-            answer = await bench.ask(
-                messages, model=bench.driver, tools=[READ, EDIT], system=_AGENT
-            )
+            answer = await _turn(bench, [UserMessage(task), answer.message, shown])
         for action in answer.actions:
             folder.result(action)
         exact += folder.files["f.txt"].rstrip("\n") == after.rstrip("\n")

@@ -72,9 +72,7 @@ async def probe(
             progress(len(checks), len(_CHECKS), title)
         began = time.monotonic()
         try:
-            finding = await asyncio.wait_for(check(bench), bench.seconds)
-        except TimeoutError:
-            finding = Finding("unknown", f"no result within {bench.seconds:g} s")
+            finding = await _limited(bench, check, done=len(checks))
         except Failed as error:
             if not checks:
                 said = router.secrets.mask(error.failure.message)
@@ -95,6 +93,18 @@ async def probe(
         version = (await router.remember(name, stored)).version
     profile = router.profile_of(model.served, await router.probed(name))
     return Report(name, model.served.card.server.kind, address, tuple(checks), profile, version)
+
+
+async def _limited(
+    bench: Bench, check: Callable[[Bench], Awaitable[Finding]], done: int
+) -> Finding:
+    # A server may spend the first check's time on loading the model.
+    if done > 1 and not bench.answered:
+        return Finding("unknown", "not run, because the server has answered nothing")
+    try:
+        return await asyncio.wait_for(check(bench), bench.seconds)
+    except TimeoutError:
+        return Finding("unknown", f"no result within {bench.seconds:g} s")
 
 
 def _choose_mode(bench: Bench) -> None:

@@ -45,7 +45,7 @@ def failure_of(status: int, body: bytes, retry_after: str = "") -> Failure:
     """A `status` of 200 is an error that came inside a reply."""
     text = body.decode(errors="replace")
     message, code = _unwrapped(text)
-    said = one_line(message, 600) or "no reason given"
+    said = (one_line(message, 600) or "no reason given").removesuffix(".") + "."
     said = f"The server reported an error: {said}" if status == 200 else f"HTTP {status}: {said}"
     if status == 200:
         status = code or 500

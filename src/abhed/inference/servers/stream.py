@@ -1,5 +1,6 @@
 """Splits a reply's bytes into JSON events, in linear time however the bytes are chunked."""
 
+from codecs import BOM_UTF8
 from collections.abc import Iterator
 from typing import Any
 
@@ -43,8 +44,11 @@ class Events:
         yield from self._flush()
 
     def _take(self, line: bytes) -> Iterator[Any]:
+        line = line.removeprefix(BOM_UTF8)
         if line.startswith(b"data:"):
-            line = line[5:]
+            line = line[5:].strip()
+            if line.replace(b"-", b"").isalpha() and not self._unparsed:
+                return  # A gateway's "ping" or "keep-alive".
         elif line.startswith(_NOT_DATA):
             return
         elif line.startswith(b"error:"):
