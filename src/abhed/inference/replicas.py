@@ -141,7 +141,11 @@ class Replicas:
             try:
                 outcome = await attempt(http, wait)
                 returning = isinstance(outcome, Completion) and bool(outcome.actions)
-                if isinstance(outcome, Failure) and http.proxied and http.route not in outcome.message:
+                if (
+                    isinstance(outcome, Failure)
+                    and http.proxied
+                    and http.route not in outcome.message
+                ):
                     # The proxy itself may be what answered.
                     return replace(outcome, message=f"{outcome.message} It went {http.route}.")
                 return outcome
