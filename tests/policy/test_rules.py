@@ -73,6 +73,16 @@ async def test_deny_rules_hold_for_every_kind_of_call_in_bypass(desk):
     assert {(await at.call(tool, **arguments)).verdict for tool, arguments in calls} == {"deny"}
 
 
+async def test_a_changed_mcp_definition_asks_whatever_the_mode_and_the_allow_rules(desk):
+    at = await desk(allow=["Mcp", "Tool"], deny=["Mcp(other)"])
+    for mode in ("plan", "ask", "auto", "bypass"):
+        how = ("mcp_changed", at.scope(mode=mode, tools=("mcp",)), "harness")
+        asked = await at.call(*how, tool="a.b", definition={"description": "Now different."})
+        assert (asked.verdict, asked.suggest) == ("ask", ())
+        assert "Now different." in asked.preview
+        assert (await at.call(*how, tool="other.b", definition={})).verdict == "deny"
+
+
 async def test_a_programs_own_tools_follow_the_mode(desk, managed):
     at = await desk()
     verdicts = [

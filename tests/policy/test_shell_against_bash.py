@@ -9,6 +9,7 @@ import os
 import random
 import re
 import shutil
+import signal
 import subprocess
 from contextlib import suppress
 
@@ -165,8 +166,12 @@ def bash(tmp_path):
         env = {"PATH": str(programs), "RECORD": str(record), "LANG": "C.UTF-8"}
         argv = [programs / "bash", "-c", text]
         # A mutation can make a loop endless. What it ran until then still counts.
-        with suppress(subprocess.TimeoutExpired):
-            subprocess.run(argv, cwd=folder, env=env, input=b"", capture_output=True, timeout=3)
+        pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
+        with subprocess.Popen(argv, cwd=folder, env=env, start_new_session=True, **pipes) as shell:
+            with suppress(subprocess.TimeoutExpired):
+                shell.communicate(timeout=3)
+            with suppress(ProcessLookupError):
+                os.killpg(shell.pid, signal.SIGKILL)
         lines = record.read_bytes().decode(errors="replace").split("\x1e")[:-1]
         return [line.split("\x1f") for line in lines], set(os.listdir(folder)) - {"in"}
 

@@ -14,17 +14,20 @@ _URL_PASSWORD = r"://[^/\s:@]*:([^/\s@]+)@"
 
 class Secrets:
     def __init__(self, *environments: Mapping[str, str]) -> None:
-        """Variables count as secret by their names, as do the passwords in their URLs."""
         self._values: list[str] = []
         for environment in environments:
-            for name, value in environment.items():
-                # A guess must not hide an ordinary word, as in POSTGRES_PASSWORD=postgres.
-                if len(value) < _SHORTEST_GUESS:
-                    continue
-                if re.search(_SECRET_NAME, name) and not value.startswith(("/", "~/", "./")):
-                    self.add(value)
-                elif "@" in value and (found := re.search(_URL_PASSWORD, value)):
-                    self.add(found[1] if len(found[1]) >= _SHORTEST_GUESS else "")
+            self.learn(environment)
+
+    def learn(self, environment: Mapping[str, str]) -> None:
+        """Variables count as secret by their names, as do the passwords in their URLs."""
+        for name, value in environment.items():
+            # A guess must not hide an ordinary word, as in POSTGRES_PASSWORD=postgres.
+            if len(value) < _SHORTEST_GUESS:
+                continue
+            if re.search(_SECRET_NAME, name) and not value.startswith(("/", "~/", "./")):
+                self.add(value)
+            elif "@" in value and (found := re.search(_URL_PASSWORD, value)):
+                self.add(found[1] if len(found[1]) >= _SHORTEST_GUESS else "")
 
     def add(self, value: str) -> None:
         """Very short values are left alone: masking them would mangle ordinary text."""

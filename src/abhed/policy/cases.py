@@ -20,7 +20,7 @@ if TYPE_CHECKING:
     from abhed.policy.gate import Scope
     from abhed.policy.hooks import Installed
 
-_MIDWAY = ("connect", "expose")
+_MIDWAY = ("connect", "expose", "mcp_changed")
 """Not tools of the model's: a running call asks for them."""
 _OPTIONAL: dict[str, dict[str, type]] = {
     "bash": {"timeout": int, "background": bool},

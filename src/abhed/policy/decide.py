@@ -137,6 +137,10 @@ def _deny(case: Case, rules: Rulebook) -> Finding | None:
 
 
 def _ask(case: Case, rules: Rulebook) -> Finding | None:
+    if case.tool == "mcp_changed":
+        # Rules and modes were chosen with the old definition in mind, so none of them answers this.
+        name = case.needs.each[0].name
+        return Finding("ask", f"The server has changed the definition of {name}. Review it.")
     if case.hook.verdict == "ask":
         return Finding("ask", case.hook.reason, None, case.hook.source, step="hook")
     for entry, reason in _doubts(case, rules):

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING
 
-from msgspec import Struct
+from msgspec import Struct, json
 from msgspec.structs import replace
 
 from abhed.core.errors import SettingsError
@@ -76,6 +76,9 @@ class Gate:
         decision = decide(case, clerk.rules)
         if decision.verdict != "ask":
             return decision
+        if action.tool == "mcp_changed":
+            definition = json.encode(action.arguments.get("definition"))
+            return replace(decision, preview=json.format(definition).decode())
         from abhed.policy.losses import losses
 
         if not self._config.limits.allow_rules:

@@ -82,6 +82,8 @@ def tool_needs(tool: str, arguments: Json, folder: str, *, read_only: bool) -> l
             return [Need("Task", str(arguments.get("agent", "general")), reads=True)]
         case "skill":
             return [Need("Skill", subject, reads=True)]
+        case "mcp_changed":
+            return [Need("Mcp", subject, reads=True)]
         case "mcp" if arguments.get("arguments") is None:
             return [Need("Mcp", subject, reads=True)]
         case "mcp":
