@@ -28,6 +28,7 @@ REQUIRED = {
     "fetch": "url",
     "connect": "host",
     "expose": "port",
+    "mcp_changed": "tool",
 }
 _MOST_FOLDERS = 16
 _NOTABLE = ("git", *programs.DESTROYING, *PROTECTED)
