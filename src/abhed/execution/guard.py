@@ -23,6 +23,7 @@ from abhed.execution.layout import Layout, View
 from abhed.execution.path_rules import any_of, path_rules
 from abhed.execution.paths import between, inside, moved
 from abhed.execution.survey import Changes, Folder, Found, Survey
+from abhed.execution.vigil import BEAT, Vigil, lapses
 
 Mark = tuple[Literal["seal", "hide", "pin"], str]
 _ORDER = ("seal", "hide", "pin")
@@ -59,6 +60,9 @@ class Guard:
         """Protected paths, as their folder's inode and their name: a move does not make one new."""
         self._serial, self._lock = count(1), asyncio.Lock()
         self._undone: list[str] = []
+        self._lapses = lapses(config.home.state, view.host)
+        self._vigil: Vigil | None = None
+        self._beating: asyncio.TimerHandle | None = None
 
     def _shown(self, path: str) -> str:
         host, at = self._view.host, self._view.at
@@ -86,6 +90,19 @@ class Guard:
         """Call it before `writers` changes. Returns whether there is anything to examine."""
         self._survey.collect(suspect=bool(self.writers))
         return bool(self._survey.changes) or self._lock.locked()
+
+    def enter(self, writer: tuple[object, object]) -> None:
+        self.note()
+        self.writers.add(writer)
+        self._vigil = self._vigil or Vigil(self._config.home.state, self._view.host)
+        self._beat()
+
+    def _beat(self, due: bool = False) -> None:
+        self._beating = None if due else self._beating
+        if self._vigil and self.writers:
+            self._vigil.beat(set(self._known))
+            loop = asyncio.get_running_loop()
+            self._beating = self._beating or loop.call_later(BEAT, self._beat, True)
 
     def has_suspects(self) -> bool:
         return any(self._survey.changes.values()) or self._lock.locked()
@@ -131,17 +148,22 @@ class Guard:
                 if os.path.basename(path) == ".git":
                     for folder in git_folders(os.path.dirname(path)):
                         marks += [("seal", folder), *self._pins(folder, always=True)]
+        while self._lapses:
+            self._lapses.pop().path.unlink(missing_ok=True)
         return marks
 
     def _admits(self, found: Found) -> bool:
         path, kind, suspect = found
         parent, name = os.path.split(path)
         try:
-            key = (os.lstat(parent).st_ino, name)
+            key, made = (os.lstat(parent).st_ino, name), os.lstat(path).st_ctime
         except OSError:
             return False
         if (
-            suspect
+            (
+                suspect
+                or any(key not in x.known and x.began <= made <= x.ended for x in self._lapses)
+            )
             and (kind in ("deny", "protect") or (kind == "hide" and self._is_forbidden(path)))
             and key not in self._known
             and inside(path, *self._changeable)
@@ -254,6 +276,11 @@ class Guard:
             await asyncio.to_thread(_mount, bubblewrap, shown)
 
     def close(self) -> None:
+        if self._beating:
+            self._beating.cancel()
+        if vigil := self._vigil:
+            self._vigil = None
+            vigil.close(checked=not self.has_suspects())
         self._survey.close()
 
 

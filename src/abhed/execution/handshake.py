@@ -7,8 +7,9 @@ from abhed.core.events import Json
 from abhed.core.settings.schema import Config
 from abhed.execution import bubblewrap, toolchains
 from abhed.execution.launch import memory_limit
-from abhed.execution.layout import CACHE, Layout, View
+from abhed.execution.layout import CACHE, Layout, View, own_code
 from abhed.execution.path_rules import any_of, path_rules
+from abhed.execution.paths import inside
 
 _GIT_KEYS = r"^(user\.(name|email)|core\.(autocrlf|excludesfile)|init\.defaultbranch)$"
 
@@ -21,6 +22,12 @@ def greeting(config: Config, view: View, tier: str, layout: Layout | None, scrat
         "unreadable": any_of(rules, "Read"),
         "unwritable": any_of(rules, "Read", "Edit"),
     }
+    if any(os.path.isfile(f"{path}/HEAD") for path in view.opened):
+        # With a whole repository open, `git` must not be a program that a command planted.
+        folders = env["PATH"].split(os.pathsep)
+        kept = (f for f in folders if f.startswith("/") and not inside(f, view.at, config.folder))
+        env["PATH"] = os.pathsep.join(["/usr/bin", "/bin", *kept])
+        env.pop("LD_LIBRARY_PATH", None)
     if layout is None:
         return hello | {"env": env | {"HOME": os.path.expanduser("~")} | settings.env}
     if tier == "process":
@@ -80,12 +87,15 @@ def git_files(workspace: str) -> dict[str, str]:
 
 
 def weaknesses(
-    tier: str, fallback: str, answer: Json, *, copied: bool, writable: bool
+    tier: str, fallback: str, answer: Json, *, host: str, copied: bool, writable: bool
 ) -> list[str]:
     """What the user should be told about the protection in force."""
     notices = [f"The process sandbox cannot run: {fallback}"] if fallback else []
     if tier == "process" and os.getuid() == 0 and not answer["writable"] and writable:
         notices.append("Root has no privileges in the sandbox. Run Abhed as the workspace's owner.")
+    for path in sorted(own_code()) if tier == "process" and writable else ():
+        if path != host and inside(path, host):
+            notices.append(f"{path} is read-only, as Abhed runs from it. Install Abhed elsewhere.")
     if tier == "none":
         notices.append("There is no sandbox: commands have your files and your network.")
     if tier == "landlock":

@@ -1,9 +1,9 @@
 """What a sandbox shows: one list of mounts, which each tier enforces in its own way."""
 
 import os
+import sys
 from collections.abc import Iterable
 from typing import Literal
-from zlib import crc32
 
 from msgspec import Struct
 
@@ -13,7 +13,7 @@ from abhed.core.protected import PROTECTED
 from abhed.core.settings.schema import Config
 from abhed.execution import toolchains
 from abhed.execution.git_folders import enclosing_folders, git_folders
-from abhed.execution.paths import between, inside, moved
+from abhed.execution.paths import between, inside, label, moved
 
 CACHE = "/run/abhed/cache"
 
@@ -65,18 +65,49 @@ def lay_out(config: Config, view: View, *, writable: bool) -> Layout:
     mounts += _hidden(mounts, homes, secret)
     if writable:
         mounts += _protected(view)
+        for path in sorted(own_code()):
+            mounts += _held(mounts, path)
     for path in view.opened:
         if not inside(path, view.at) and inside(path, *repository, *enclosing[:1]):
             mounts += [Mount(path, path, "write")] if os.path.realpath(path) == path else []
-    mounts += [_added(text, view.host, True) for text in view.mounts if _exists(text)]
-    name = f"{os.path.basename(config.folder)[:60]}-{crc32(os.fsencode(config.folder)):08x}"
-    cache = private_folder(config.home.cache / "projects" / name)
+    mounts += [mount for text in view.mounts for mount in _granted(text)]
+    cache = private_folder(config.home.cache / "projects" / label(config.folder))
     mounts.sort(key=lambda mount: mount.target.rstrip("/").count("/"))
     return Layout(mounts, data, str(cache), enclosing)
 
 
-def _exists(text: str) -> bool:
-    return os.path.exists(text.removesuffix(":rw"))
+def own_code() -> set[str]:
+    """Abhed runs outside and imports as it goes, so no command may change any of it."""
+    package = os.path.dirname(os.path.dirname(__file__))
+    return {os.path.realpath(path) for path in (package, sys.prefix, sys.base_prefix)}
+
+
+def _held(mounts: list[Mount], path: str) -> list[Mount]:
+    """Wherever `path` is under a writable mount, a mount on it and on each folder on the way.
+
+    A mount point cannot be renamed, so the path cannot be given new contents.
+    """
+    held = []
+    for mount in mounts:
+        if mount.access == "write" and path != mount.source and inside(path, mount.source):
+            for each in (*between(mount.source, path), path):
+                target = moved(each, mount.source, mount.target)
+                if not any(
+                    m.access != "write"
+                    and inside(target, m.target)
+                    and inside(m.target, mount.target)
+                    for m in mounts
+                ):
+                    held.append(Mount(each, target, "read" if each == path else "write"))
+    return held
+
+
+def _granted(text: str) -> list[Mount]:
+    path = text if os.path.lexists(text) else text.removesuffix(":rw")
+    if not os.path.exists(path):
+        return []
+    real = os.path.realpath(path)
+    return [Mount(real, real, "read" if path == text else "write")]
 
 
 def _added(text: str, folder: str, writable: bool) -> Mount:
@@ -92,23 +123,16 @@ def _added(text: str, folder: str, writable: bool) -> Mount:
 
 def _hidden(mounts: list[Mount], homes: list[str], secret: Iterable[str]) -> list[Mount]:
     """Covers for Abhed's home and for credentials, wherever a mount would show them."""
-    covers: dict[str, Mount] = {}
+    covers: list[Mount] = []
     for path in sorted({*homes, *secret}):
-        for mount in mounts:
-            if not inside(path, mount.source):
-                continue
-            target = moved(path, mount.source, mount.target)
-            if inside(target, *(key for key, cover in covers.items() if cover.access == "hide")):
-                continue
-            if path in homes:
-                os.makedirs(path, mode=0o700, exist_ok=True)
-            if mount.access == "write":
-                # A mount point cannot be renamed, so the path cannot be given new contents.
-                for parent in between(mount.source, path):
-                    shown = moved(parent, mount.source, mount.target)
-                    covers.setdefault(shown, Mount(parent, shown, "write"))
-            covers[target] = Mount(path, target, "hide")
-    return list(covers.values())
+        if inside(path, *(cover.source for cover in covers if cover.access == "hide")):
+            continue
+        showing = [mount for mount in mounts if inside(path, mount.source)]
+        if showing and path in homes:
+            os.makedirs(path, mode=0o700, exist_ok=True)
+        covers += [held for held in _held(mounts, path) if held.access == "write"]
+        covers += [Mount(path, moved(path, m.source, m.target), "hide") for m in showing]
+    return list(dict.fromkeys(covers))
 
 
 def _protected(view: View) -> list[Mount]:

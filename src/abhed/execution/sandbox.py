@@ -18,8 +18,10 @@ from abhed.execution.launch import Launched, fall_back, launch
 from abhed.execution.layout import Layout, View, lay_out
 from abhed.execution.path_rules import PathRule, path_rules
 from abhed.execution.paths import inside
+from abhed.execution.vigil import lapses
 
 if TYPE_CHECKING:
+    from abhed.execution.copying import MergeReport, WorkingCopy
     from abhed.execution.guard import Guard
 
 __all__ = ["FILE_LIMIT", "OUTPUT_QUOTA", "File", "Finished", "Sandbox"]
@@ -44,6 +46,8 @@ class Sandbox(Door):
         self.notices: list[str] = []
         """What the user should be told about the protection in force. It grows during a run."""
         self.on_start: list[Callable[[], Awaitable[None]]] = []
+        self.copy: WorkingCopy | None = None
+        self._merged = False
         self._view = View(config.folder, config.folder)
         self._parent: Sandbox | None = None
         self._channel = Channel()
@@ -71,6 +75,8 @@ class Sandbox(Door):
 
     async def start(self, launched: Launched | None = None) -> None:
         launched = launched or self._launch()
+        if self._wants_copy(launched.tier):
+            launched = await self._onto_copy(launched)
         try:
             answer = await self._greet(launched)
         except _Refused as refusal:
@@ -88,14 +94,63 @@ class Sandbox(Door):
         if self._tier is None:
             self._tier, copied = launched.tier, self.host != self.workspace
             self.notices += handshake.weaknesses(
-                self.tier, launched.fallback, answer, copied=copied, writable=self.writable
+                self.tier,
+                launched.fallback,
+                answer,
+                host=self.host,
+                copied=copied,
+                writable=self.writable,
             )
         if self._parent is None:
             # Off the path to the first request, and done while the model thinks.
             loop = asyncio.get_running_loop()
             self._timer.append(loop.call_later(_PREPARE_AFTER, lambda: self._later(self.refresh())))
+            if self.tier == "process" and lapses(self.config.home.state, self.host):
+                # A killed session may have left an ABHED.md that nobody approved.
+                await self.refresh()
         for started in self.on_start:
             await started()
+
+    def _wants_copy(self, tier: Tier) -> bool:
+        if self._parent is not None:
+            return False
+        # With nothing to write and nothing to hide, the real folder is as safe as a copy.
+        exposed = self.writable or any(r.kind == "Read" for r in path_rules(self.config, "/"))
+        needed = tier == "landlock" and not self._attended and exposed
+        return needed or self.config.settings.sandbox.copy or self.copy is not None
+
+    async def _onto_copy(self, launched: Launched) -> Launched:
+        from abhed.execution.copying import WorkingCopy
+
+        before, self._launched = self._view, launched
+        try:
+            if self.copy is None and self._session:
+                self.copy = WorkingCopy(self.config, self._session)
+                await asyncio.to_thread(self.copy.make)
+            elif self.copy is None:
+                self.copy = await asyncio.to_thread(WorkingCopy.claim, self.config)
+        except BaseException:
+            launched.channel.close()
+            raise
+        at = self.workspace if launched.tier == "process" else self.copy.folder
+        self._view = View(self.copy.folder, at, tuple(self.copy.borrowed))
+        if at != self.workspace:
+            self.env |= self.copy.env
+        if launched.tier != "process" or self._view == before:
+            return launched
+        # Its mounts were fixed before the copy existed.
+        launched.channel.close()
+        await self._stop()
+        return await self._onto_copy(self._launch())
+
+    async def merge_back(self) -> "MergeReport | None":
+        """Apply the copy's changes to the workspace, protected paths apart. None if in place."""
+        if self.copy is None:
+            return None
+        from abhed.execution.checkpoints.recorder import to_its_end
+
+        self._merged = True
+        return await to_its_end(self.copy.merge)
 
     def _launch(self) -> Launched:
         return launch(self.config, writable=self.writable, view=self._view, tier=self._tier)
@@ -124,7 +179,10 @@ class Sandbox(Door):
             await self.start()
 
     async def revive(self) -> None:
-        """Start again if the sandbox has died since the last run."""
+        """Before a run: bring the copy up to date, and start again if the sandbox has died."""
+        if self.copy is not None and self._merged:
+            self._merged = False
+            await asyncio.to_thread(self.copy.make)
         if self._launched is None or self._launched.process.poll() is not None:
             await self._stop()
             await self.start()
@@ -154,6 +212,9 @@ class Sandbox(Door):
             finally:
                 if self._parent is None or guard is not self._parent._guard:
                     guard.close()
+        if copy := self.copy:
+            self.copy = None
+            await asyncio.to_thread(copy.close)
 
     def open(
         self, op: str, data: bytes = b"", on_frame: OnFrame | None = None, **arguments: object
@@ -206,8 +267,7 @@ class Sandbox(Door):
                         change((self, None))
 
             if self._layout and any(mount.access == "write" for mount in self._layout.mounts):
-                guard.note()
-                guard.writers.add((self, stream))
+                guard.enter((self, stream))
                 stream.ended.add_done_callback(ended)
         stream.release()
 
@@ -310,6 +370,7 @@ class Sandbox(Door):
         """Another sandbox with the same settings. `mounts` are written `PATH` or `PATH:rw`."""
         host = self.host if folder in (None, self.folder) else os.path.realpath(folder or "")
         shown = at or (self.folder if host == self.host else host)
+        mounts = (*self._view.mounts, *mounts) if host == self.host else mounts
         view = View(host, shown if self.tier == "process" else host, tuple(mounts))
         async with self._other(view, self.writable if writable is None else writable) as other:
             yield other
@@ -318,6 +379,8 @@ class Sandbox(Door):
     async def _other(self, view: View, writable: bool) -> AsyncIterator["Sandbox"]:
         other = Sandbox(self.config, attended=self._attended)
         other._parent, other._view, other._tier = self, view, self._tier
+        if self.copy and view.at == self.copy.folder:
+            other.env |= self.copy.env
         other.writable, other._git_files = writable, self._git_files
         if self.tier == "process" and self._layout and view.host == self.host:
             other._guard = self._guarded(self._layout)
