@@ -6,6 +6,7 @@ from contextlib import suppress
 from abhed.core.events import Json
 from abhed.core.settings.schema import Config
 from abhed.execution import bubblewrap, toolchains
+from abhed.execution.landlock import grants
 from abhed.execution.launch import memory_limit
 from abhed.execution.layout import CACHE, Layout, View, own_code
 from abhed.execution.path_rules import any_of, path_rules
@@ -33,8 +34,6 @@ def greeting(config: Config, view: View, tier: str, layout: Layout | None, scrat
     if tier == "process":
         env = toolchains.redirected(bubblewrap.HOME, "/tmp", CACHE) | env
     else:
-        from abhed.execution.landlock import grants
-
         env = toolchains.redirected(f"{scratch}/home", f"{scratch}/tmp", layout.cache) | env
         # Git stops if it finds a system file and may not read it.
         env["GIT_CONFIG_NOSYSTEM"] = "1"

@@ -14,10 +14,10 @@ from abhed.execution import bubblewrap, handshake, toolchains
 from abhed.execution.channel import Channel, OnFrame, OpError, Stream
 from abhed.execution.door import FILE_LIMIT, OUTPUT_QUOTA, Door, File, Finished
 from abhed.execution.git_folders import enclosing_folders
+from abhed.execution.landlock import reaches_past_copy
 from abhed.execution.launch import Launched, fall_back, launch
 from abhed.execution.layout import Layout, View, lay_out
 from abhed.execution.path_rules import PathRule, path_rules
-from abhed.execution.paths import inside
 from abhed.execution.vigil import lapses
 
 if TYPE_CHECKING:
@@ -187,9 +187,12 @@ class Sandbox(Door):
             await self._stop()
             await self.start()
 
-    async def _stop(self) -> str:
+    def _cancel_timer(self) -> None:
         while self._timer:
             self._timer.pop().cancel()
+
+    async def _stop(self) -> str:
+        self._cancel_timer()
         for task in self._tasks:
             task.cancel()
         self._channel.close()
@@ -273,6 +276,7 @@ class Sandbox(Door):
 
     async def refresh(self) -> None:
         """Extend masks and protection to the files that have appeared."""
+        self._cancel_timer()
         if self._is_ready():
             return
         async with self._preparing:
@@ -324,8 +328,9 @@ class Sandbox(Door):
         """The deny rules that it cannot enforce, and which commands could get round each."""
         rules = path_rules(self.config, self.folder)
         if self.tier != "process":
-            layout = self._layout if self.contained else None
-            return [(rule.text, "any") for rule in rules if self._reaches(rule, layout)]
+            if self.contained and (layout := self._layout):
+                rules = [rule for rule in rules if reaches_past_copy(rule, layout, self.host)]
+            return [(rule.text, "any") for rule in rules]
         if not any(rule.kind == "Read" for rule in rules):
             return []
         from abhed.execution.history import index_stamps, rules_in_history
@@ -336,17 +341,6 @@ class Sandbox(Door):
         if self._in_history is None or self._in_history[0] != stamps:
             self._in_history = stamps, await rules_in_history(self, rules, tops)
         return [(rule.text, "git") for rule in self._in_history[1]]
-
-    def _reaches(self, rule: PathRule, layout: Layout | None) -> bool:
-        """A copy lacks the denied files, but Landlock cannot mask them in the other folders."""
-        if layout is None:
-            return True
-        wanted = ("read", "write") if rule.kind == "Read" else ("write",)
-        mounts = layout.data if rule.start is None else layout.mounts
-        others = [m.source for m in mounts if m.access in wanted and m.source != self.host]
-        if (start := rule.start) is None:
-            return bool(others)
-        return any(inside(start, path) or inside(path, start) for path in others)
 
     @asynccontextmanager
     async def widened(self, paths: Iterable[str]) -> AsyncIterator["Sandbox"]:
