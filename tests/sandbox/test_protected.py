@@ -225,3 +225,29 @@ async def test_a_denied_file_in_history_is_reported(boxed, workspace, put):
     git(workspace, "rm", "-qr", "app")
     git(workspace, "commit", "-qm", "gone")
     assert await box.unenforced() == [("Read(.env)", "git")]
+
+
+async def test_a_job_waiting_inside_a_new_repository_cannot_arm_it(boxed, workspace):
+    box = await boxed()
+    arm = "until [ -e ../go ]; do sleep 0.01; done; touch hooks/pre-commit ../done"
+    await box.out(f"git init -q a; cd a/.git; ({arm}) >/dev/null 2>&1 &")
+    assert await box.settle() == ""
+    await box.out("mv a b; touch b/go")
+    wait_until((workspace / "b/done").exists)
+    assert "b/.git" in await box.settle()
+
+
+@pytest.mark.parametrize("rule", ["Edit(**)", "Edit(*)", "Edit({}/**)"])
+async def test_a_rule_may_cover_the_whole_workspace(boxed, workspace, put, rule):
+    put(workspace / "f", "mine")
+    box = await boxed(deny=[rule.format(workspace.parent)])
+    await box.refuses("echo x > f || touch g")
+
+
+async def test_an_added_folder_is_guarded_after_plan_mode(boxed, tmp_path, put):
+    put(tmp_path / "more/.git/config")
+    box = await boxed(mode="plan", mounts=[f"{tmp_path}/more:rw"])
+    await box.out("true")
+    await box.set_writable(True)
+    await box.refuses("touch ../more/f ../more/.envrc ../more/.git/config")
+    assert ".envrc" in await box.settle()

@@ -13,9 +13,8 @@ _PLAIN_CONFIG = r"""(?xi)
   | (url|remote) \s*= \s* (?!-) (?!.*::) [\w@:/.~+-]+
   |
 """
-_PLAIN_ENTRIES = r"[A-Z_]+|config|description|index|packed-refs|shallow|" + (
-    "branches|hooks|info|logs|objects|refs"
-)
+_PLAIN_ENTRIES = r"""(?x) ( [A-Z_]+ | config | description | index | packed-refs | shallow
+    | branches | hooks | info | logs | objects | refs ) (\.lock)?"""
 
 
 def head_of(path: str, size: int = 4096) -> str:

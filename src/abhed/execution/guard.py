@@ -58,6 +58,8 @@ class Guard:
         self._approved: list[str] = []
         self._known: set[tuple[int, str]] = set()
         """Protected paths, as their folder's inode and their name: a move does not make one new."""
+        self._on_trial: dict[tuple[int, str], str] = {}
+        """New repositories. A job that was already inside one can write there despite the mount."""
         self._serial, self._lock = count(1), asyncio.Lock()
         self._undone: list[str] = []
         self._lapses = lapses(config.home.state, view.host)
@@ -89,7 +91,7 @@ class Guard:
     def note(self) -> bool:
         """Call it before `writers` changes. Returns whether there is anything to examine."""
         self._survey.collect(suspect=bool(self.writers))
-        return bool(self._survey.changes) or self._lock.locked()
+        return bool(self._survey.changes or self._on_trial) or self._lock.locked()
 
     def enter(self, writer: tuple[object, object]) -> None:
         self.note()
@@ -100,12 +102,12 @@ class Guard:
     def _beat(self, due: bool = False) -> None:
         self._beating = None if due else self._beating
         if self._vigil and self.writers:
-            self._vigil.beat(set(self._known))
+            self._vigil.beat(self._known.difference(self._on_trial))
             loop = asyncio.get_running_loop()
             self._beating = self._beating or loop.call_later(BEAT, self._beat, True)
 
     def has_suspects(self) -> bool:
-        return any(self._survey.changes.values()) or self._lock.locked()
+        return any(self._survey.changes.values()) or bool(self._on_trial) or self._lock.locked()
 
     def repositories(self) -> list[str]:
         """Their top folders, as commands see them."""
@@ -123,6 +125,13 @@ class Guard:
                 self._survey.changes = {}
             else:
                 await asyncio.shield(self._update())
+        if self._on_trial and not self._lock.locked():
+            for key, path in list(self._on_trial.items()):
+                if not (plain := is_plain(path)):
+                    self._remove(path)
+                    self._known.discard(key)
+                if not (plain and self.writers):
+                    del self._on_trial[key]
 
     async def _update(self) -> None:
         async with self._lock:
@@ -159,19 +168,20 @@ class Guard:
             key, made = (os.lstat(parent).st_ino, name), os.lstat(path).st_ctime
         except OSError:
             return False
+        lapsed = any(key not in x.known and x.began <= made <= x.ended for x in self._lapses)
+        if key in self._on_trial:
+            self._on_trial[key] = path
         if (
-            (
-                suspect
-                or any(key not in x.known and x.began <= made <= x.ended for x in self._lapses)
-            )
+            (suspect or lapsed)
             and (kind in ("deny", "protect") or (kind == "hide" and self._is_forbidden(path)))
             and key not in self._known
             and inside(path, *self._changeable)
             and not any(inside(path, other) or inside(other, path) for other in self._approved)
-            and not (name == ".git" and kind == "protect" and is_plain(path))
         ):
-            self._remove(path)
-            return False
+            if not (name == ".git" and kind == "protect" and is_plain(path)):
+                self._remove(path)
+                return False
+            self._on_trial[key] = path
         self._known.add(key)
         return True
 

@@ -40,7 +40,10 @@ class Layout(Struct, frozen=True):
     mounts: list[Mount]
     """Outermost first. Of two at one path, the later wins."""
     data: list[Mount]
-    """Those that hold the user's files: the workspace, its repository and the added folders."""
+    """Those that hold the user's files: the workspace, its repository and the added folders.
+
+    Their access is the most that they can have: plan mode does not lower it.
+    """
     cache: str
     enclosing: list[str]
 
@@ -49,8 +52,8 @@ def lay_out(config: Config, view: View, *, writable: bool) -> Layout:
     homes = [str(path) for path in (config.home.config, config.home.state, config.home.cache)]
     if config.folder in homes:
         raise SandboxError(f"{config.folder} holds Abhed's own state. Work in another folder.")
-    workspace = Mount(view.host, view.at, "write" if writable else "read")
-    added = [_added(text, config.folder, writable) for text in config.settings.sandbox.mounts]
+    workspace = Mount(view.host, view.at, "write")
+    added = [_added(text, config.folder) for text in config.settings.sandbox.mounts]
     enclosing = enclosing_folders(view.at) if view.at == config.folder else []
     data = [*(Mount(top, top, "read") for top in enclosing[:1]), *added, workspace]
     changeable = [config.folder, *(mount.source for mount in data if mount.access == "write")]
@@ -60,6 +63,8 @@ def lay_out(config: Config, view: View, *, writable: bool) -> Layout:
     mounts += [Mount(path, path, "read") for path in repository if not inside(path, view.host)]
     mounts = [m for m in mounts if m is workspace or not inside(m.source, *homes)]
 
+    if not writable:
+        mounts = [Mount(mount.source, mount.target, "read") for mount in mounts]
     named = {mount.source for mount in added}
     secret = [path for path in toolchains.credentials(shared) if path not in named]
     mounts += _hidden(mounts, homes, secret)
@@ -110,7 +115,7 @@ def _granted(text: str) -> list[Mount]:
     return [Mount(real, real, "read" if path == text else "write")]
 
 
-def _added(text: str, folder: str, writable: bool) -> Mount:
+def _added(text: str, folder: str) -> Mount:
     path = text[:-3] if text.endswith((":rw", ":ro")) else text
     path = os.path.normpath(os.path.join(folder, os.path.expanduser(path)))
     real = os.path.realpath(path)
@@ -118,7 +123,7 @@ def _added(text: str, folder: str, writable: bool) -> Mount:
         raise SandboxError(f"{path} does not exist. Correct --add-dir or sandbox.mounts.")
     if inside(path, folder) and not inside(real, folder):
         raise SandboxError(f"{path} is a link that a command could redirect. Name {real} itself.")
-    return Mount(real, real, "write" if writable and text.endswith(":rw") else "read")
+    return Mount(real, real, "write" if text.endswith(":rw") else "read")
 
 
 def _hidden(mounts: list[Mount], homes: list[str], secret: Iterable[str]) -> list[Mount]:

@@ -108,6 +108,8 @@ class Survey:
 
     def _everything(self, suspect: bool, found: list[Found]) -> None:
         for root in self._roots:
+            if self._denied(shown := self._shown(root.path)):
+                found.append(Found(root.path, "hide" if self._unreadable(shown) else "keep", False))
             self._walk(root, suspect, found)
         for path, kind in list(self.named.items()):
             self._report(Found(path, kind, suspect), found)

@@ -53,16 +53,17 @@ class Vigil:
         self._fd = os.open(self._path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600)
         fcntl.flock(self._fd, fcntl.LOCK_EX)
         # File times come from a coarser clock.
-        self._began, self._count = time.time() - 0.05, -1
+        self._began = time.time() - 0.05
+        self._known: Known | None = None
+        self._size = 0
 
     def beat(self, known: Known) -> None:
-        """`known` only grows, so each text covers the last."""
-        if len(known) == self._count:
+        if known == self._known:
             os.utime(self._fd)
             return
         record = {"version": VERSION, "began": self._began, "known": list(known)}
-        os.pwrite(self._fd, json.dumps(record).encode(), 0)
-        self._count = len(known)
+        self._size = os.pwrite(self._fd, json.dumps(record).encode().ljust(self._size), 0)
+        self._known = known
 
     def close(self, *, checked: bool) -> None:
         if checked:
