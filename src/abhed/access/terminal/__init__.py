@@ -1,0 +1,1 @@
+"""The interactive agent: an inline screen on top of the SDK."""
