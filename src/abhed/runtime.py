@@ -7,20 +7,25 @@ from collections.abc import AsyncIterator, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager
 
 from abhed.control.agents import index_of, own_kinds
+from abhed.control.asking import window_of
 from abhed.control.journal import Journal
 from abhed.control.parts import Parts
-from abhed.control.session import Session, new_id, window_of
+from abhed.control.session import Session, new_id
 from abhed.control.strategies.choose import layers
-from abhed.core.errors import LogError, SettingsError
-from abhed.core.events import Json, Setup, Started
+from abhed.control.workspace import Workspace
+from abhed.core.entry import Entry
+from abhed.core.errors import LogError, SandboxError, SettingsError
+from abhed.core.events import Json, Note, Setup, Started, Stopped
 from abhed.core.home import find_home
 from abhed.core.secrets import Secrets
 from abhed.core.settings.load import load_config, merged
 from abhed.core.settings.models import Choice
 from abhed.core.settings.schema import Config
 from abhed.core.version import VERSION
-from abhed.data.artifacts import FolderArtifacts
+from abhed.data.registry import Registry
 from abhed.data.sqlite_store import SqliteStore
+from abhed.data.stores import Stores, embedded
+from abhed.execution.checkpoints import Checkpoints
 from abhed.execution.launch import Launched
 from abhed.execution.sandbox import Sandbox
 from abhed.inference.model import Model
@@ -60,7 +65,9 @@ async def resumed_config(
             dropped += ("base_url",)
         dropped += ("context_window", "dialect", "tool_calls")
     kept = {key: value for key, value in started.setup.flags.items() if key not in dropped}
-    return session, load_config(folder or started.setup.folder, merged(kept, flags), trust=trust)
+    return session, load_config(
+        folder or started.setup.original or started.setup.folder, merged(kept, flags), trust=trust
+    )
 
 
 @asynccontextmanager
@@ -71,12 +78,25 @@ async def open_session(
     attended: bool = False,
     tools: Sequence[Tool] = (),
     launched: Launched | None = None,
+    stores: Stores | None = None,
+    router: Router | None = None,
+    user: str | None = None,
 ) -> AsyncIterator[Session]:
-    """`attended` says that the caller will answer approvals. `launched` is a head start."""
+    """`attended` says that the caller will answer approvals. `launched` is a head start.
+
+    `resume` may also be a new id. `user` is the actor of prompts and answers in the log. A
+    `router` that is given is shared with other sessions, and stays open.
+    """
+    stores = stores or embedded(config.home.state)
     async with AsyncExitStack() as stack:
-        secrets, sandbox = Secrets(), Sandbox(config, attended=attended)
-        router = Router(config, secrets)
-        stack.push_async_callback(router.close)
+        session_id = resume or new_id()
+        sandbox = Sandbox(config, attended=attended, session=session_id)
+        if router is None:
+            router = Router(
+                config, Secrets(os.environ, config.settings.sandbox.env), stores.registry
+            )
+            stack.push_async_callback(router.close)
+        secrets = router.secrets
         stack.push_async_callback(sandbox.close)
         starting = asyncio.create_task(sandbox.start(launched))
         try:
@@ -84,25 +104,25 @@ async def open_session(
         finally:
             await starting
         setup = _setup(config, model, sandbox)
+        checkpoints = Checkpoints(config, sandbox, session_id)
+        workspace = Workspace(config, sandbox, checkpoints)
+        stack.push_async_callback(workspace.close)
         parts = Parts(
             config=config,
-            store=SqliteStore(config.home.state),
-            artifacts=FolderArtifacts(config.home.state),
-            sandbox=sandbox,
+            store=stores.events,
+            artifacts=stores.artifacts,
+            workspace=workspace,
             gate=Gate(config, sandbox),
             router=router,
             secrets=secrets,
-            user=_user(),
+            user=user or _user(),
             attended=attended,
             slots=asyncio.Semaphore(config.settings.subagents.concurrency),
             tools=list(tools),
         )
-        if kinds := await own_kinds(parts):
-            parts.indexes.append(index_of(kinds))
-        if skills := await skill_tool(config.home, sandbox):
-            parts.tools.append(skills[0])
-            parts.indexes.append(skills[1])
-        log, history = await parts.store.drive(resume or new_id())
+        checkpoints.on_left_out = lambda text: parts.news.append(Note("checkpoint", text))
+        await _extend(parts, stores.registry, stack)
+        log, history = await parts.store.drive(session_id)
         stack.push_async_callback(log.close)
         session = Session(
             parts, Journal(log, history, parts.listeners, secrets), model, setup, None
@@ -110,6 +130,42 @@ async def open_session(
         del history
         stack.push_async_callback(session.close)
         yield session
+
+
+async def record_sandbox_error(
+    config: Config, resume: str | None, error: SandboxError
+) -> list[Entry]:
+    """A run whose sandbox never started is on record too, with the tier that was asked for."""
+    settings, store = config.settings, SqliteStore(config.home.state)
+    tier, flags = settings.sandbox.tier or "", _recordable(config.flags)
+    setup = Setup(
+        VERSION, config.folder, settings.model or "", settings.mode, tier, "", flags=flags
+    )
+    log, _ = await store.drive(resume or new_id())
+    try:
+        return await log.append([Started(setup), Stopped("sandbox_error", str(error))], sync=True)
+    finally:
+        await log.close()
+
+
+async def _extend(parts: Parts, registry: Registry, stack: AsyncExitStack) -> None:
+    """Add the agents, skills and MCP servers that the user has set up."""
+    config = parts.config
+    if kinds := await own_kinds(parts):
+        parts.indexes.append(index_of(kinds))
+    if skills := await skill_tool(config.home, parts.sandbox):
+        parts.tools.append(skills[0])
+        parts.indexes.append(skills[1])
+    if config.settings.mcp or await registry.all("mcp"):
+        from abhed.tools.mcp.gateway import Gateway
+        from abhed.tools.mcp.server import known_servers
+
+        if servers := await known_servers(config, registry, parts.secrets):
+            gateway = Gateway(servers)
+            stack.push_async_callback(gateway.close)
+            parts.tools.append(gateway.tool)
+            parts.indexes.append(gateway.index())
+            parts.listeners.append(gateway.discovery(parts.news.append))
 
 
 def _setup(config: Config, model: Model, sandbox: Sandbox) -> Setup:
@@ -126,6 +182,7 @@ def _setup(config: Config, model: Model, sandbox: Sandbox) -> Setup:
     setup = Setup(
         version=VERSION,
         folder=sandbox.folder,
+        original=sandbox.workspace if sandbox.workspace != sandbox.folder else None,
         model=model.name,
         mode=settings.mode,
         sandbox=sandbox.tier,
@@ -137,10 +194,20 @@ def _setup(config: Config, model: Model, sandbox: Sandbox) -> Setup:
         max_turns=settings.max_turns,
         max_tokens=settings.max_tokens,
         timeout=settings.timeout,
-        flags=config.flags,
+        flags=_recordable(config.flags),
     )
     layers(setup)
     return setup
+
+
+def _recordable(flags: Json) -> Json:
+    """Without the settings that may hold a secret, which the log must not."""
+    kept = {key: value for key, value in flags.items() if key not in ("mcp", "providers")}
+    if "sandbox" in kept:
+        kept["sandbox"] = {key: value for key, value in kept["sandbox"].items() if key != "env"}
+    if "@" in (kept.get("base_url") or ""):
+        del kept["base_url"]
+    return kept
 
 
 def _user() -> str:

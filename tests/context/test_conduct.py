@@ -42,7 +42,7 @@ def test_a_breach_is_on_record_and_the_check_must_pass(abhed, model, home):
 
 
 async def test_the_plan_strategy_reads_first(play, workspace):
-    early, _, late = await play(
+    early, *_ = await play(
         bash("touch early"), call("plan", text="- touch"), "Plan.", bash("touch late"),
         strategy="plan",
     )  # fmt: skip

@@ -32,7 +32,7 @@ class Raw:
     headers: dict = field(default_factory=dict)
 
 
-def call(tool, **arguments):
+def call(tool, /, **arguments):
     return Turn(calls=[(tool, arguments)])
 
 

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 from abhed.core.entry import Entry
-from abhed.core.events import Action, Boundary, Observation, Reply, Request
+from abhed.core.events import Action, Boundary, Note, Observation, Reply, Request, Started
 from abhed.data.log import Store
 
 
@@ -22,6 +22,7 @@ class Account:
     changed: dict[str, None] = field(default_factory=dict)
     commands: dict[str, int | None] = field(default_factory=dict)
     """Each command that ran, with its last exit code, in the order last run."""
+    _folder: str = ""
     _running: dict[tuple[str, str], str] = field(default_factory=dict)
 
     def add(self, entry: Entry) -> None:
@@ -34,6 +35,10 @@ class Account:
                 self.output += usage.output
                 if usage.cached is not None:
                     self.cached = (self.cached or 0) + usage.cached
+            case Started(setup):
+                self._folder = setup.folder
+            case Note(kind="changes", data=data):
+                self.changed |= dict.fromkeys(f"{self._folder}/{path}" for path in data["paths"])
             case Boundary():
                 self.compactions += 1
             case Action(tool="bash"):

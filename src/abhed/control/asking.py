@@ -2,12 +2,11 @@
 
 import os
 import time
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Literal
 
 from msgspec.structs import replace
 
-from abhed.control.budget import Grant
 from abhed.control.conversation import size_of
 from abhed.control.effects import Ask, Consult
 from abhed.control.journal import Journal
@@ -15,8 +14,8 @@ from abhed.control.parts import Agent
 from abhed.control.state import State
 from abhed.core import frames
 from abhed.core.entry import Delta
-from abhed.core.events import Action, Note, Stopped, ToolSpec, Usage
-from abhed.core.messages import Completion, Failure, Message, Options, UserMessage
+from abhed.core.events import Action, Note, Request, Stopped, ToolSpec, Usage
+from abhed.core.messages import AssistantMessage, Completion, Failure, Message, Options, UserMessage
 from abhed.core.text import estimate_tokens
 from abhed.data.log import root_of
 from abhed.inference.model import Model
@@ -45,18 +44,30 @@ async def take_turn(agent: Agent, ask: Ask) -> Stopped | None:
         window = outcome.window or int(min(state.tokens, state.window or state.tokens) * 0.9)
         await agent.journal.append(Note("overflow", outcome.message, data={"window": window}))
         return None
-    return _ending(outcome)
+    return await _ending(agent, outcome)
 
 
 async def consult(agent: Agent, asked: Consult) -> Stopped | None:
-    return _ending(await send(agent, asked.messages, asked.options, "aside", system=asked.system))
+    outcome = await send(agent, asked.messages, asked.options, "aside", system=asked.system)
+    return await _ending(agent, outcome)
 
 
-def _ending(outcome: Completion | Failure | Stopped) -> Stopped | None:
-    if isinstance(outcome, Failure):
-        overflow = outcome.kind == "overflow"
-        return Stopped("context_exhausted" if overflow else "model_error", outcome.message)
-    return outcome if isinstance(outcome, Stopped) else None
+async def _ending(agent: Agent, outcome: Completion | Failure | Stopped) -> Stopped | None:
+    if not isinstance(outcome, Failure):
+        return outcome if isinstance(outcome, Stopped) else None
+    if outcome.kind == "overflow":
+        return Stopped("context_exhausted", outcome.message)
+    if (other := await agent.parts.router.instead(agent.model, outcome)) is None:
+        return Stopped("model_error", outcome.message)
+    # `step` asks again, so the other model's request is logged like any request.
+    agent.model, words = other
+    data = {"model": agent.model.name, "window": window_of(agent.model)}
+    await agent.journal.append(Note("failover", words, data=data))
+    return None
+
+
+def window_of(model: Model) -> int | None:
+    return min(filter(None, (model.profile.window, model.profile.working_limit)), default=None)
 
 
 async def send(
@@ -81,16 +92,10 @@ async def send(
     async with agent.budget.reserve(worst, turn=purpose != "summary") as grant:
         if isinstance(grant, Stopped):
             return grant
-        options = replace(options, max_tokens=_output_limit(options, grant, state.window, tokens))
+        limits = (options.max_tokens, grant.output, model.output_limit)
+        options = replace(options, max_tokens=_output_limit(limits, state.window, tokens))
         system = state.prefix.system if system is None else system
-        head, (rendered, whole) = (
-            model.head(system, tools),
-            _rendered(state, model, system, tools, messages, purpose),
-        )
-        cold = (state.cold or "the model's profile changed") if purpose == "turn" else purpose
-        request = state.wire.next(
-            head, rendered, model.options(options), whole=whole, purpose=purpose, cold=cold
-        )
+        request = _request(state, model, system, tools, messages, options, purpose)
         await journal.append(request)
         began = time.monotonic()
         outcome = await model.complete(
@@ -98,6 +103,7 @@ async def send(
             tools,
             _Watcher(journal, quiet=purpose != "turn"),
             affinity=root_of(journal.session),
+            session=journal.session,
         )
         if isinstance(outcome, Failure):
             return outcome
@@ -111,31 +117,36 @@ async def send(
         return Completion(reply, tuple(actions))
 
 
-def _output_limit(options: Options, grant: Grant, window: int | None, tokens: int) -> int | None:
+def _output_limit(limits: Iterable[int | None], window: int | None, tokens: int) -> int | None:
     """Left unset unless something limits it: a server then allows all that its window holds."""
-    limit = min(filter(None, (options.max_tokens, grant.output)), default=None)
+    limit = min(filter(None, limits), default=None)
     return min(limit, max(int(window * 0.97) - tokens, 64)) if limit and window else limit
 
 
-def _rendered(
+def _request(
     state: State,
     model: Model,
     system: str,
     tools: Sequence[ToolSpec],
     messages: Sequence[Message],
+    options: Options,
     purpose: Purpose,
-) -> tuple[list[bytes], bool]:
-    """Only the new messages where the last request still stands, or else all, with True."""
-    opening, wire = model.opening(system, tools), state.wire
-    stands = model.head(system, tools) == wire.head and wire.messages[: len(opening)] == opening
+) -> Request:
+    """Only the new messages are rendered where the last request still stands."""
+    head, opening, wire = model.head(system, tools), model.opening(system, tools), state.wire
+    own = model.options(options, tools, prefilled=isinstance(messages[-1], AssistantMessage))
+    stands = head == wire.head and wire.messages[: len(opening)] == opening
     if purpose == "turn" and stands and not state.cold:
-        return model.render(messages[state.conversation.sent :]), False
+        new = model.render(messages[state.conversation.sent :])
+        return wire.next(head, new, own, whole=False, purpose=purpose, cold=None)
     # ABHED.md opens the first user message: templates put the tools after the system text, and
     # those two must be the same in every folder.
     first, *rest = messages
     if state.prefix.memory and isinstance(first, UserMessage):
         first = replace(first, text=f"{frames.inert(state.prefix.memory)}\n\n{first.text}")
-    return [*opening, *model.render([first, *rest])], True
+    cold = (state.cold or "the model's profile changed") if purpose == "turn" else purpose
+    rendered = [*opening, *model.render([first, *rest])]
+    return wire.next(head, rendered, own, whole=True, purpose=purpose, cold=cold)
 
 
 def _as_logged(state: State, action: Action) -> Action:

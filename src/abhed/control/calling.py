@@ -8,12 +8,12 @@ from msgspec.structs import replace
 from abhed.control import deciding
 from abhed.control.parts import Agent
 from abhed.control.state import LONG_OUTPUT, Call, State, output_key
-from abhed.core.entry import Delta
+from abhed.control.workspace import Permit
 from abhed.core.errors import ToolError
-from abhed.core.events import Action, Note, Observation, Stopped
+from abhed.core.events import Action, Json, Note, Observation, Stopped
 from abhed.core.text import one_line, shorten
 from abhed.tools.output import SAVED, cap_for, fitted
-from abhed.tools.tool import Context, Result
+from abhed.tools.tool import Context, Result, Tool
 
 RECENT_TURNS, ASKED_AGAIN_TURNS = 50, 3
 
@@ -45,9 +45,7 @@ def context_for(agent: Agent, action: Action) -> Context:
         folder=state.setup.folder if action.by == "harness" else state.folder,
         seen=state.seen,
         cap=cap,
-        on_output=lambda text: journal.announce(
-            Delta(journal.session, "output", journal.clean(text), action.call)
-        ),
+        on_output=journal.live_output(action.call),
         permit=partial(deciding.permit, agent, action.call, partial(context_for, agent, action)),
     )
 
@@ -58,7 +56,7 @@ async def _run(agent: Agent, call: Call) -> Stopped | None:
     try:
         if (tool := agent.tools.get(action.tool)) is None:
             raise ToolError(f"The tool {action.tool} is no longer available.")
-        result = await tool.run(context, **arguments)
+        result = await _in_workspace(agent, tool, context, arguments, call)
     except ToolError as error:
         result = Result(remark=str(error), ok=False)
     observation = await _observed(agent, action, result, context.cap)
@@ -73,6 +71,39 @@ async def _run(agent: Agent, call: Call) -> Stopped | None:
         halt = Stopped("hook_rejected", hook.block or "") if hook.halt else None
     await agent.journal.append(observation)
     return halt
+
+
+async def _in_workspace(
+    agent: Agent, tool: Tool, context: Context, arguments: Json, call: Call
+) -> Result:
+    workspace, name = agent.parts.workspace, tool.spec.name
+    opens = call.decision.opens if call.decision else ()
+    # A subagent's own calls come through here in their turn.
+    writes = not tool.read_only and name != "task"
+    relays = await workspace.connect(_network_permit(agent)) if name in ("bash", "job") else None
+    async with workspace.call(writes=writes, opens=opens) as sandbox:
+        context = replace(context, sandbox=sandbox)
+        if relays and sandbox is not workspace.sandbox:
+            await relays.attach(sandbox)
+        if kind := next((each for each in opens if each in ("git", "push")), None):
+            from abhed.tools.git import run_git
+
+            approved = call.decision is not None and call.decision.step == "callback"
+            since = None if approved else (agent.root or agent).journal.state.began
+            command, timeout = arguments["command"], arguments.get("timeout", 0)
+            result = await run_git(context, command, kind, timeout, since=since)
+        else:
+            result = await tool.run(context, **arguments)
+    undone = await workspace.sandbox.settle() if writes else ""
+    network = relays.remark("" if result.ok else result.output) if relays else ""
+    return replace(result, remark=" ".join(filter(None, (result.remark, undone, network))))
+
+
+def _network_permit(agent: Agent) -> Permit:
+    """A background job may connect long after its call, so the root session answers for all."""
+    root = agent.root or agent
+    action = Action("network", "connect", {}, by="harness")
+    return partial(deciding.permit, root, action.call, partial(context_for, root, action))
 
 
 async def _observed(agent: Agent, action: Action, result: Result, cap: int) -> Observation:

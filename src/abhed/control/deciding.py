@@ -23,10 +23,19 @@ async def judge(agent: Agent, action: Action, context: Callable[[], Context]) ->
     action = replace(action, arguments=unescaped(action.arguments))
     folder = journal.state.setup.folder if action.by == "harness" else None
     decision = await agent.parts.gate.judge(action, agent.scope(folder))
-    if decision.verdict == "ask" and agent.parts.attended and tool and tool.preview:
+    if decision.verdict != "deny":
+        arguments = decision.arguments or action.arguments
         with suppress(ToolError):
-            preview = await tool.preview(context(), **(decision.arguments or action.arguments))
-            decision = replace(decision, preview=journal.clean(preview))
+            if "push" in decision.opens:
+                from abhed.tools.git import preview_push
+
+                decision = replace(
+                    decision, preview=await preview_push(context(), arguments["command"])
+                )
+            elif decision.verdict == "ask" and agent.parts.attended and tool and tool.preview:
+                await agent.parts.sandbox.refresh()
+                preview = await tool.preview(context(), **arguments)
+                decision = replace(decision, preview=preview or decision.preview)
     await journal.append(decision, sync=decision.verdict != "deny")
     return decision
 
@@ -39,15 +48,15 @@ async def call_back(agent: Agent, asked: Decision) -> Decision:
         for posted in await journal.log.letters():
             if isinstance(answer := posted.letter, Answer) and answer.call == asked.call:
                 saved = asked.suggest if answer.allow and answer.always else ()
+                if answer.allow:
+                    agent.parts.gate.approved(journal.session, asked.call)
                 if saved:
                     agent.parts.gate.grant(saved)
                 said = f" They say: {answer.message}" if answer.message else ""
                 decision = replace(
                     base,
                     verdict="allow" if answer.allow else "deny",
-                    reason=journal.clean(
-                        f"The user {'agreed' if answer.allow else 'refused'}.{said}"
-                    ),
+                    reason=f"The user {'agreed' if answer.allow else 'refused'}.{said}",
                     source=posted.actor,
                     saved=saved,
                 )

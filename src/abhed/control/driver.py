@@ -14,9 +14,10 @@ from abhed.control.effects import (
     Record,
     Rewind,
     Run,
+    Survey,
     Wait,
 )
-from abhed.control.parts import Agent
+from abhed.control.parts import Agent, hook_note
 from abhed.control.step import step
 from abhed.core.events import Event, Note, Prompt, Stopped
 from abhed.core.inbox import Answer, Posted, Say, SetMode
@@ -27,6 +28,7 @@ REOPENINGS = 8
 async def drive(agent: Agent) -> Stopped:
     state = agent.journal.state
     while True:
+        await agent.record_news()
         if not state.calls:
             await memory.refresh(agent)
         effect = step(state)
@@ -57,8 +59,8 @@ async def _perform(agent: Agent, effect: Effect) -> Stopped | None:
             from abhed.control.compaction import compact
 
             return await compact(agent, cause)
-        case Mark() | Rewind():
-            return Stopped("internal_error", "Checkpoints are not available.")
+        case Mark() | Rewind() | Survey():
+            await agent.journal.append(await _with_checkpoints(agent, effect), sync=True)
         case Record(event):
             await agent.journal.append(event)
         case Stopped():
@@ -66,6 +68,22 @@ async def _perform(agent: Agent, effect: Effect) -> Stopped | None:
         case _:
             assert_never(effect)
     return None
+
+
+async def _with_checkpoints(agent: Agent, effect: Mark | Rewind | Survey) -> Note:
+    checkpoints = agent.parts.checkpoints
+    match effect:
+        case Mark():
+            # The same files can go with different conversations, so a mark has its own name.
+            mark = f"{agent.journal.state.seq}:{await checkpoints.mark()}"
+            return Note("mark", "Took a checkpoint.", data={"mark": mark})
+        case Rewind(mark):
+            stay = await checkpoints.restore(mark.partition(":")[2])
+            kept = "".join(f" {path} stays ({why})." for path, why in stay.items())
+            return Note("rewind", f"Went back to a checkpoint.{kept}", data={"mark": mark})
+        case Survey():
+            paths = await agent.parts.workspace.changed()
+            return Note("strategy", f"{len(paths)} files differ.", data={"paths": paths})
 
 
 async def _due(agent: Agent, effect: Effect) -> Posted | None:
@@ -97,7 +115,7 @@ async def _deliver(agent: Agent, posted: Posted, *, working: bool) -> Stopped | 
         case Say():
             return await _accept(agent, letter, posted, steer=working and not letter.task)
         case SetMode(mode) if agent.parts.gate.permits_mode(mode):
-            await agent.parts.sandbox.set_writable(mode != "plan")
+            await agent.parts.workspace.enter(mode)
             await journal.append(memory.setting(journal.state.setup.folder, mode), taking=posted)
         case _:
             await journal.append(Note("ignored", f"{letter} does not apply."), taking=posted)
@@ -116,8 +134,10 @@ async def _accept(agent: Agent, said: Say, posted: Posted, *, steer: bool) -> St
             await journal.append(Note("hook", f"A prompt was refused. {hook.block}"), taking=posted)
             return Stopped("hook_rejected", hook.block or "")
         if hook.context:
-            events.append(Note("hook", hook.context, shown=True))
+            events.append(hook_note(hook.context))
     await journal.append(*events, taking=posted)
+    if journal.state.setup.role == "main" and not steer:
+        agent.parts.checkpoints.begin(journal.state.setup.mode)
     return None
 
 

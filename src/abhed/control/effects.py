@@ -50,8 +50,12 @@ class Rewind(Struct, frozen=True):
     mark: str
 
 
+class Survey(Struct, frozen=True):
+    """List the files that have changed since the prompt."""
+
+
 class Record(Struct, frozen=True):
     event: Event
 
 
-Effect = Ask | Consult | Judge | Wait | Run | Compact | Mark | Rewind | Record | Stopped
+Effect = Ask | Consult | Judge | Wait | Run | Compact | Mark | Rewind | Survey | Record | Stopped

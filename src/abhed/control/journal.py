@@ -1,14 +1,15 @@
 """Keeps a session's log, its state and its listeners in step."""
 
 import asyncio
+from collections.abc import Callable
 from contextlib import suppress
-from typing import TypeVar
+from typing import TypeVar, cast
 
 from msgspec.structs import replace
 
 from abhed.control.state import apply, fold
 from abhed.core.entry import Delta, Entry, Listener
-from abhed.core.events import Event, Note, Prefix, Stopped
+from abhed.core.events import Decision, Event, Note, Prefix, Stopped
 from abhed.core.inbox import Letter, Posted
 from abhed.core.secrets import Secrets
 from abhed.core.text import whole
@@ -20,6 +21,7 @@ INBOX_SECONDS = 0.25
 """How soon a letter from another process is noticed."""
 
 _OUTSIDE_TEXT: dict[type, tuple[str, ...]] = {
+    Decision: ("reason", "preview"),
     Prefix: ("memory",),
     Note: ("text", "quoted"),
     Stopped: ("detail",),
@@ -56,6 +58,17 @@ class Journal:
         for listener in self._listeners:
             listener(item)
 
+    def live_output(self, call: str) -> Callable[[str], None]:
+        """Announces a command's output, holding back what may be the first half of a secret."""
+        held = ""
+
+        def show(text: str) -> None:
+            nonlocal held
+            shown, held = self._secrets.split(held + text)
+            self.announce(Delta(self.session, "output", shown, call))
+
+        return show
+
     def clean(self, text: str) -> str:
         return self._secrets.mask(whole(text))
 
@@ -69,11 +82,11 @@ class Journal:
         self._mail.set()
 
     async def withdraw(self, kind: type[L]) -> list[L]:
-        taken = []
+        taken: list[L] = []
         for posted in await self.log.letters():
             if isinstance(posted.letter, kind):
                 await self.append(taking=posted)
-                taken.append(posted.letter)
+                taken.append(cast(L, posted.letter))
         return taken
 
     async def wait_for_mail(self) -> None:

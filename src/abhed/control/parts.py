@@ -5,11 +5,14 @@ from dataclasses import dataclass, field
 
 from abhed.control.budget import Budget
 from abhed.control.journal import Journal
+from abhed.control.workspace import Workspace
 from abhed.core.entry import Listener
+from abhed.core.events import Note
 from abhed.core.secrets import Secrets
 from abhed.core.settings.schema import Config
 from abhed.data.artifacts import Artifacts
 from abhed.data.log import Store
+from abhed.execution.checkpoints import Checkpoints
 from abhed.execution.sandbox import Sandbox
 from abhed.inference.model import Model
 from abhed.inference.router import Router
@@ -24,7 +27,7 @@ class Parts:
     config: Config
     store: Store
     artifacts: Artifacts
-    sandbox: Sandbox
+    workspace: Workspace
     gate: Gate
     router: Router
     secrets: Secrets
@@ -40,6 +43,17 @@ class Parts:
     listeners: list[Listener] = field(default_factory=list)
     journals: dict[str, Journal] = field(default_factory=dict)
     """The sessions that this process is driving, by id."""
+    news: list[Note] = field(default_factory=list)
+    """What work in the background wants on record. The driver appends it at its next step."""
+
+    @property
+    def sandbox(self) -> Sandbox:
+        return self.workspace.sandbox
+
+    @property
+    def checkpoints(self) -> Checkpoints:
+        assert self.workspace.checkpoints is not None, "only a subagent's copy has none"
+        return self.workspace.checkpoints
 
 
 @dataclass
@@ -50,6 +64,8 @@ class Agent:
     journal: Journal
     model: Model
     budget: Budget
+    root: "Agent | None"
+    """None in the root session itself."""
     tools: dict[str, Tool] = field(default_factory=dict)
     entered: set[str] = field(default_factory=set)
     """Folders that have been searched for an ABHED.md."""
@@ -60,10 +76,24 @@ class Agent:
         state = self.journal.state
         setup = state.setup
         checks = tuple(filter(None, (setup.verify, setup.conduct.check_before_finish)))
-        root = self.parts.journals[self.journal.session.partition(".")[0]].state.setup
+        root = (self.root or self).journal.state.setup
         # A subagent follows the user's changes of mode, unless it was started read-only.
         mode = "plan" if setup.mode == "plan" else root.mode
-        return Scope(self.journal.session, mode, folder or state.folder, setup.tools, checks)
+        return Scope(
+            self.journal.session, mode, folder or state.folder, setup.tools, checks, setup.read_only
+        )
+
+    async def record_news(self) -> None:
+        notes = [*self.parts.news, *(Note("policy", text) for text in self.parts.gate.news())]
+        notes += self.parts.workspace.news()
+        self.parts.news.clear()
+        if notes:
+            await self.journal.append(*notes)
 
     async def fire(self, event: str, **payload: object) -> HookResult:
         return await self.parts.gate.fire(event, self.scope(), payload)
+
+
+def hook_note(context: str) -> Note:
+    """A hook often passes on what it read from the workspace, so its text is data."""
+    return Note("hook", "A hook adds the above.", shown=True, quoted=context)

@@ -11,9 +11,10 @@ from msgspec.structs import replace
 
 from abhed.control import driver, memory
 from abhed.control.accounts import spent_under
+from abhed.control.asking import window_of
 from abhed.control.budget import Budget
 from abhed.control.journal import Journal
-from abhed.control.parts import Agent, Parts
+from abhed.control.parts import Agent, Parts, hook_note
 from abhed.control.session_tools import session_tools
 from abhed.control.state import State
 from abhed.control.step import cut_short
@@ -46,12 +47,18 @@ def new_id() -> str:
 
 class Session:
     def __init__(
-        self, parts: Parts, journal: Journal, model: Model, setup: Setup, parent: Budget | None
+        self, parts: Parts, journal: Journal, model: Model, setup: Setup, parent: Agent | None
     ) -> None:
         from abhed.control.subagents import task_tool
 
         self.id, self.parts, self.setup = journal.session, parts, setup
-        self.agent = Agent(parts, journal, model, Budget(parent))
+        self.agent = Agent(
+            parts,
+            journal,
+            model,
+            Budget(parent.budget if parent else None),
+            parent and (parent.root or parent),
+        )
         self._journal, self._shell = journal, Shell()
         self._work: asyncio.Task[Stopped] | None = None
         self._halt: Stopped | None = None
@@ -220,8 +227,7 @@ class Session:
             if not self._work.cancelled():
                 stopped = self._work.result()
             if self.state.seq:
-                closing = cut_short(self.state, known=True, all_calls=False)
-                await self._journal.append(*closing, stopped, sync=True)
+                await self._end(stopped)
         finally:
             watcher.cancel()
             self._work = None
@@ -244,9 +250,10 @@ class Session:
             return Stopped("internal_error", traceback.format_exc())
 
     async def _begin(self, fresh: bool) -> None:
-        state, budget, sandbox = self.state, self.agent.budget, self.parts.sandbox
+        state, budget = self.state, self.agent.budget
+        model = self.agent.model
         read_only = tuple(name for name, tool in self.agent.tools.items() if tool.read_only)
-        setup = replace(self.setup, read_only=read_only)
+        setup = replace(self.setup, read_only=read_only, model=model.name, window=window_of(model))
         events: list[Event] = [Started(setup), *cut_short(state, known=False, all_calls=fresh)]
         if not state.seq:
             events += self.opening
@@ -258,8 +265,19 @@ class Session:
         if setup.max_tokens and not budget.spent:
             budget.spent = state.spent + await spent_under(self.parts.store, self.id)
         if setup.role == "main":
-            await sandbox.set_writable(setup.mode != "plan")
-        await sandbox.revive()
+            await self.parts.workspace.enter(setup.mode)
+
+    async def _end(self, stopped: Stopped) -> None:
+        closing: list[Event] = [*cut_short(self.state, known=True, all_calls=False)]
+        if self.setup.role == "main":
+            try:
+                closing += await self.parts.workspace.finish()
+            except AbhedError as error:
+                closing.append(Note("checkpoint", str(error)))
+                if stopped.reason == "completed" and self.parts.sandbox.copy:
+                    stopped = Stopped("sandbox_error", f"The copy was not applied. {error}")
+        await self.agent.record_news()
+        await self._journal.append(*closing, stopped, sync=True)
 
     async def _greet(self) -> Stopped | None:
         if self._greeted or self.setup.role != "main":
@@ -269,7 +287,7 @@ class Session:
             "SessionStart", source="resume" if self.state.prompts else "startup"
         )
         if hook.context:
-            await self._journal.append(Note("hook", hook.context, shown=True))
+            await self._journal.append(hook_note(hook.context))
         return Stopped("hook_rejected", hook.block or "") if hook.halt else None
 
     async def _watch(self) -> None:
@@ -282,7 +300,3 @@ class Session:
                     await self._journal.append(Note("interrupt", "Asked to stop."), taking=posted)
                     self.interrupt(posted.letter.reason)
         self.interrupt("deadline", f"The limit of {timeout:g} s has passed.")
-
-
-def window_of(model: Model) -> int | None:
-    return min(filter(None, (model.profile.window, model.profile.working_limit)), default=None)

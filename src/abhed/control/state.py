@@ -103,6 +103,8 @@ class State:
     prefix: Prefix = field(default_factory=lambda: Prefix("", (), ""))
     prefix_tokens: int = 0
     seq: int = 0
+    began: float = 0
+    """The Unix time of the first event."""
     stopped: Stopped | None = None
     task: Task = field(default_factory=Task)
     calls: dict[str, Call] = field(default_factory=dict)
@@ -160,6 +162,7 @@ def fold(entries: Iterable[Entry]) -> State:
 
 def apply(state: State, entry: Entry) -> None:
     state.seq = entry.envelope.seq
+    state.began = state.began or entry.envelope.time.timestamp()
     match event := entry.event:
         case Started():
             _started(state, event.setup)
@@ -340,6 +343,8 @@ def _note(state: State, note: Note) -> None:
             state.fault_answered = True
         case "loop":
             state.loop_warned = True
+        case "failover":
+            state.setup, state.cold = msgspec.structs.replace(state.setup, **data), "failover"
         case "overflow":
             state.overflows[state.setup.model], state.compact = data["window"], "overflow"
         case "reopen":
@@ -349,7 +354,7 @@ def _note(state: State, note: Note) -> None:
         case "strategy":
             task.outcomes.append(note)
             task.planning = data.get("planning", task.planning)
-            if data:
+            if data and note.shown:
                 task.directions.append(note.text)
         case "mark":
             task.outcomes.append(note)

@@ -1,5 +1,6 @@
 """The `task` tool: a session of its own, on the same prefix, policy and budget."""
 
+import dataclasses
 from collections.abc import Sequence
 from contextlib import AsyncExitStack
 from functools import partial
@@ -10,9 +11,13 @@ from msgspec.structs import replace
 
 from abhed.control.agents import BUILT_IN, Kind, own_kinds
 from abhed.control.journal import Journal
+from abhed.control.parts import Parts
+from abhed.control.workspace import Workspace
 from abhed.core.errors import ToolError
 from abhed.core.events import Facts, Note, Setup, Stopped
 from abhed.core.text import BYTES_PER_TOKEN, shorten
+from abhed.execution.checkpoints.reports import MergeReport
+from abhed.policy.gate import Gate
 from abhed.tools.tool import Context, Result, Tool, spec
 
 if TYPE_CHECKING:
@@ -62,7 +67,19 @@ async def _task(
         if refused := parent.agent.budget.refusal(parent.state.prefix_tokens):
             raise ToolError(f"Not started. {refused.detail}")
         setup = _setup(parent, agent, kinds[agent], tools, budget)
-        child = await _child(parent, context.call, setup, kinds[agent], fork=fork)
+        # The id follows from the call, so a resumed parent finds the same child.
+        session = f"{parent.id}.{sha256(context.call.encode()).hexdigest()[:8]}"
+        copy = None
+        if kinds[agent].copy and parts.sandbox.writable:
+            from abhed.execution.copying import own_copy
+
+            copy = await stack.enter_async_context(own_copy(parts.sandbox, session))
+            workspace = Workspace(parts.config, copy.sandbox, None)
+            stack.push_async_callback(workspace.close)
+            gate = Gate(parts.config, copy.sandbox)
+            parts = dataclasses.replace(parts, workspace=workspace, gate=gate)
+            setup = replace(setup, folder=copy.sandbox.folder)
+        child = await _child(parent, parts, session, setup, kinds[agent], fork=fork)
         stack.push_async_callback(child.close)
         state = child.state
         finished = state.stopped and state.stopped.reason not in ("interrupted", "shutdown")
@@ -70,7 +87,24 @@ async def _task(
             stopped = state.stopped
         else:
             stopped = await child.run(None if state.seq else prompt)
-        return await _report(parent, child, stopped, context.cap)
+        result = await _report(parent, child, stopped, context.cap)
+        if copy is None:
+            return result
+        if stopped.reason not in ("completed", "blocked"):
+            remark = f"{result.remark} Its unfinished changes were not merged."
+            return replace(result, remark=remark, facts=Facts(child=child.id))
+        async with parent.parts.workspace.call(writes=True, opens=()):
+            return _merged(result, await copy.merge(), parent.parts.sandbox.folder)
+
+
+def _merged(result: Result, merge: MergeReport, folder: str) -> Result:
+    changed = tuple(f"{folder}/{path}" for path in merge.changed)
+    return Result(
+        f"{result.output}\n\n{merge.summary() or 'It changed no file.'}",
+        result.remark,
+        result.ok and not merge.conflicts,
+        facts=replace(result.facts, changed=changed, diff=shorten(merge.patch, 40_000)),
+    )
 
 
 def _setup(
@@ -95,18 +129,16 @@ def _setup(
 
 
 async def _child(
-    parent: "Session", call: str, setup: Setup, kind: Kind, *, fork: bool
+    parent: "Session", parts: Parts, session: str, setup: Setup, kind: Kind, *, fork: bool
 ) -> "Session":
-    """The id follows from the call, so a resumed parent finds the same child."""
-    from abhed.control.session import Session, window_of
+    from abhed.control.session import Session
 
-    parts, model = parent.parts, parent.agent.model
+    model = parent.agent.model
     if "subagent" in parts.config.settings.roles and not fork:
         model = await parts.router.model("subagent")
-        setup = replace(setup, model=model.name, window=window_of(model))
-    log, history = await parts.store.drive(f"{parent.id}.{sha256(call.encode()).hexdigest()[:8]}")
+    log, history = await parts.store.drive(session)
     journal = Journal(log, history, parts.listeners, parts.secrets)
-    child = Session(parts, journal, model, setup, parent.agent.budget)
+    child = Session(parts, journal, model, setup, parent.agent)
     only = f" Use only: {', '.join(setup.tools)}." if setup.tools is not None else ""
     role = f"You are a subagent. {kind.role}{only} Your answer is a report of under 900 words."
     child.opening = [*([parent.inheritance()] if fork else []), Note("role", role, shown=True)]

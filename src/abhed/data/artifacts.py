@@ -16,6 +16,8 @@ class Artifacts(Protocol):
 
     async def get(self, key: str) -> bytes | None: ...
 
+    async def delete(self, key: str) -> None: ...
+
 
 class FolderArtifacts:
     def __init__(self, state: Path, tenant: str = "local") -> None:
@@ -28,9 +30,14 @@ class FolderArtifacts:
         return key
 
     async def get(self, key: str) -> bytes | None:
-        if re.fullmatch("[0-9a-f]{32}", key) and self._path(key).exists():
-            return self._path(key).read_bytes()
-        return None
+        return self._path(key).read_bytes() if self._holds(key) else None
+
+    async def delete(self, key: str) -> None:
+        if self._holds(key):
+            self._path(key).unlink(missing_ok=True)
+
+    def _holds(self, key: str) -> bool:
+        return bool(re.fullmatch("[0-9a-f]{32}", key)) and self._path(key).exists()
 
     def _path(self, key: str) -> Path:
         return self._folder / key[:2] / key

@@ -42,6 +42,9 @@ class Log(Protocol):
         With `sync`, they are on disk when this returns.
         """
 
+    async def erase(self, seqs: Sequence[int], reason: str, actor: str) -> None:
+        """Remove the content of events for good, and leave a tombstone."""
+
     async def post(self, letter: Letter, actor: str) -> None: ...
 
     async def letters(self) -> list[Posted]:

@@ -43,7 +43,6 @@ class SqliteLog:
         return self._commit(events, actor, sync, "DELETE FROM inbox WHERE id = ?", [(taking,)])
 
     async def erase(self, seqs: Sequence[int], reason: str, actor: str) -> None:
-        """Remove the content of events for good, and leave a tombstone."""
         tombstone = Note(TOMBSTONE, reason, data={"events": list(seqs)})
         self._database.execute("PRAGMA secure_delete = ON")
         erasing = "UPDATE events SET payload = NULL WHERE session = ? AND seq = ?"

@@ -7,7 +7,7 @@ import sys
 from argparse import ArgumentParser, Namespace
 
 from abhed.access.cli.options import add_session_options, configure
-from abhed.core.errors import AbhedError
+from abhed.core.errors import AbhedError, SandboxError
 from abhed.core.events import EXIT_CODES
 from abhed.execution.launch import launch
 
@@ -31,11 +31,15 @@ def run(arguments: Namespace) -> int:
     if not (prompt.strip() if prompt is not None else resuming):
         raise AbhedError('Give a task, as in: abhed run "fix the failing test"')
     resume, config = configure(arguments, new_task=prompt is not None)
-    launched = launch(config, attended=False, writable=config.settings.mode != "plan")
+    try:
+        launched = launch(config, attended=False, writable=config.settings.mode != "plan")
+        from abhed.access.cli.unattended import run_unattended
 
-    from abhed.access.cli.unattended import run_unattended
+        return run_unattended(config, launched, resume, prompt, piped, as_json=arguments.json)
+    except SandboxError as error:
+        from abhed.access.cli.unattended import end_without_sandbox
 
-    return run_unattended(config, launched, resume, prompt, piped, as_json=arguments.json)
+        return end_without_sandbox(config, resume, error, as_json=arguments.json)
 
 
 def _piped(*, wait: bool) -> str:

@@ -12,13 +12,15 @@ from abhed.access.describe import describe
 from abhed.control.accounts import Account
 from abhed.control.session import Session
 from abhed.core.entry import Delta, Entry
+from abhed.core.errors import SandboxError
 from abhed.core.events import EXIT_CODES, Action, Boundary, Note, Observation, Reply, Stopped
 from abhed.core.settings.schema import Config
 from abhed.core.text import one_line, printable
 from abhed.execution.launch import Launched
+from abhed.runtime import record_sandbox_error
 from abhed.sdk import connect
 
-_QUIET_NOTES = ("setting", "role", "memory", "attachment", "checkpoint")
+_QUIET_NOTES = ("setting", "role", "memory", "attachment", "changes", "need")
 _COMMANDS_SHOWN = 5
 
 
@@ -42,12 +44,24 @@ def run_unattended(
             loop.add_signal_handler(signal.SIGTERM, session.interrupt, "shutdown")
             loop.add_signal_handler(signal.SIGHUP, session.interrupt, "shutdown")
             stopped = await session.run(prompt, data=piped)
+        for note in session.parts.workspace.news():
+            _say(note.text)
         printer.finish(stopped)
         return EXIT_CODES[stopped.reason]
 
     gc.freeze()
     gc.enable()
     return uvloop.run(main())
+
+
+def end_without_sandbox(
+    config: Config, resume: str | None, error: SandboxError, *, as_json: bool
+) -> int:
+    _say(str(error))
+    for entry in uvloop.run(record_sandbox_error(config, resume, error)):
+        if as_json:
+            sys.stdout.buffer.write(entry.to_json() + b"\n")
+    return EXIT_CODES["sandbox_error"]
 
 
 def _say(text: str) -> None:

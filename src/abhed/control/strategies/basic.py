@@ -4,7 +4,7 @@ import re
 from collections.abc import Generator
 from typing import Any
 
-from abhed.control.strategies.moves import Brief, Move, Strategy, check, tell, work
+from abhed.control.strategies.moves import Brief, Move, Strategy, check, survey, tell, work
 from abhed.core.events import Observation, Stopped
 
 REPAIRS = 3
@@ -47,6 +47,20 @@ def repair(inner: Strategy, brief: Brief) -> Generator[Move, Any, Stopped]:
 
 def required_check(inner: Strategy, brief: Brief) -> Generator[Move, Any, Stopped]:
     return _until_passing(inner, brief, brief.setup.conduct.check_before_finish or "")
+
+
+def few_files(inner: Strategy, brief: Brief) -> Generator[Move, Any, Stopped]:
+    """What a command changes is known only afterwards, so the limit is checked at the end too."""
+    limit, repairs = brief.setup.conduct.max_files_changed or 0, 0
+    end = yield from inner(brief)
+    while end.reason == "completed" and len(paths := (yield from survey())) > limit:
+        breach = f"{len(paths)} files have changed, and a task may change at most {limit}."
+        if repairs == REPAIRS:
+            return Stopped("verify_failed", breach, end.answer)
+        repairs += 1
+        yield from tell(f"{breach} Put back those that it does not need.", "\n".join(paths[:100]))
+        end = Stopped("completed", answer=(yield from work()).answer)
+    return end
 
 
 def _until_passing(inner: Strategy, brief: Brief, command: str) -> Generator[Move, Any, Stopped]:

@@ -32,6 +32,8 @@ def layers(setup: Setup) -> list[str]:
         raise SettingsError(f"The {min(needs)} strategy needs a check: give --verify COMMAND.")
     if setup.verify and not needs and base == "react":
         names.insert(0, "repair")
+    if setup.conduct.max_files_changed is not None and setup.role == "main":
+        names.append("few_files")
     if setup.conduct.check_before_finish:
         names.insert(0, "required_check")
     if setup.output_schema is not None:

@@ -10,14 +10,14 @@ from typing import Any
 
 from msgspec import Struct
 
-from abhed.control.effects import Ask, Consult, Mark, Record, Rewind
+from abhed.control.effects import Ask, Consult, Mark, Record, Rewind, Survey
 from abhed.control.state import Worked
 from abhed.core.events import Action, Json, Note, Observation, Reply, Setup, Stopped
 from abhed.core.messages import Message, Options
 
 CHECK_TIMEOUT = 1800
 
-Move = Ask | Consult | Mark | Rewind | Record
+Move = Ask | Consult | Mark | Rewind | Survey | Record
 
 
 class Brief(Struct, frozen=True):
@@ -63,3 +63,8 @@ def mark() -> Generator[Move, Note, str]:
 
 def rewind(to: str) -> Generator[Move, Note, None]:
     yield Rewind(to)
+
+
+def survey() -> Generator[Move, Note, list[str]]:
+    note = yield Survey()
+    return list(note.data["paths"])

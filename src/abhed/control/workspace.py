@@ -1,0 +1,91 @@
+"""The sandbox as a run uses it: with checkpoints around its writes, and its relayed connections."""
+
+import os
+from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
+from contextlib import AsyncExitStack, asynccontextmanager
+from typing import TYPE_CHECKING
+
+from abhed.core.events import Json, Mode, Note
+from abhed.core.settings.schema import Config
+from abhed.execution.checkpoints import Checkpoints
+from abhed.execution.sandbox import Sandbox
+
+if TYPE_CHECKING:
+    from abhed.execution.relays import Relays
+
+Permit = Callable[[str, Json], Awaitable[bool]]
+
+
+class Workspace:
+    def __init__(self, config: Config, sandbox: Sandbox, checkpoints: Checkpoints | None) -> None:
+        """A subagent's own copy has no checkpoints: its merge is what can be undone."""
+        self.sandbox, self.checkpoints, self._config = sandbox, checkpoints, config
+        self.merges = True
+        """False if the caller takes a copy's changes itself, as an editor does."""
+        self._relays: Relays | None = None
+        self._changed: set[str] = set()
+        self._told = len(sandbox.notices)
+
+    def news(self) -> list[Note]:
+        """What the sandbox has had to say since it started, each thing once."""
+        notices, self._told = self.sandbox.notices[self._told :], len(self.sandbox.notices)
+        return [Note("sandbox", text) for text in notices]
+
+    async def enter(self, mode: Mode) -> None:
+        """At the start of a run, and at each change of mode."""
+        await self.sandbox.set_writable(mode != "plan")
+        await self.sandbox.revive()
+        if self._relays:
+            self._relays.forget()
+
+    @asynccontextmanager
+    async def call(self, *, writes: bool, opens: Sequence[str]) -> AsyncIterator[Sandbox]:
+        """The sandbox for one call, with the protected paths that policy opened for it."""
+        async with AsyncExitStack() as stack:
+            if writes and self.checkpoints:
+                await stack.enter_async_context(self.checkpoints.writing())
+            await self.sandbox.refresh()
+            paths = list(filter(os.path.isabs, opens))
+            yield (
+                await stack.enter_async_context(self.sandbox.widened(paths))
+                if paths
+                else self.sandbox
+            )
+
+    async def connect(self, permit: Permit) -> "Relays":
+        """Before a command: open the ways in and out that policy allows."""
+        if self._relays is None:
+            from abhed.execution.relays import Relays
+
+            self._relays = Relays(self.sandbox, self._config, permit)
+        await self._relays.start()
+        return self._relays
+
+    async def changed(self) -> tuple[str, ...]:
+        """The files that differ from the last prompt's checkpoint, whatever changed them."""
+        if self.checkpoints is None:
+            return ()
+        self._changed.update((await self.checkpoints.finish()).paths)
+        return (await self.checkpoints.plan_undo()).changes.paths if self._changed else ()
+
+    async def finish(self) -> list[Note]:
+        """At the end of a run: apply a copy's changes, and say what has changed."""
+        notes: list[Note] = []
+        if self.checkpoints is None:
+            return notes
+        if self.sandbox.copy and self.merges:
+            async with self.checkpoints.merging():
+                report = await self.sandbox.merge_back()
+            if report and report.summary():
+                notes.append(Note("merge", report.summary()))
+        paths = sorted(self._changed.union((await self.checkpoints.finish()).paths))
+        self._changed.clear()
+        if paths:
+            notes.append(Note("changes", f"{len(paths)} files changed.", data={"paths": paths}))
+        return notes
+
+    async def close(self) -> None:
+        if self._relays:
+            await self._relays.close()
+        if self.checkpoints:
+            await self.checkpoints.close()

@@ -1,0 +1,1 @@
+"""The gateway to MCP servers. Only `connection` and `transports` import the SDK."""

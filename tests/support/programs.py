@@ -1,0 +1,25 @@
+"""Real programs that tests need. CI must have them all."""
+
+import os
+import shutil
+from pathlib import Path
+
+import pytest
+
+NODE_MODULES = Path(__file__).parents[1] / "peers/node_modules"
+
+
+def require(found, what):
+    if not found:
+        (pytest.fail if os.environ.get("CI") else pytest.skip)(f"{what} is not installed")
+    return found
+
+
+def program(name):
+    return require(shutil.which(name), name)
+
+
+def node_script(path):
+    program("node")
+    require((NODE_MODULES / path).exists(), path)
+    return str(NODE_MODULES / path)
