@@ -19,7 +19,8 @@ _PLAIN = (
 )
 
 
-def add_session_options(parser: ArgumentParser) -> None:
+def add_session_options(parser: ArgumentParser, *, placed: bool = True) -> None:
+    """Without `placed`, the folder and the session are for a client to choose."""
     add = parser.add_argument_group("model").add_argument
     add("--model", metavar="PROVIDER:MODEL", help="such as vllm:qwen3-coder or local:model.gguf")
     add("--base-url", metavar="URL", help="the server's address, such as http://gpu-1:8000/v1")
@@ -43,6 +44,8 @@ def add_session_options(parser: ArgumentParser) -> None:
     add("--add-dir", metavar="DIR[:rw]", action="append", help="mount a folder, read-only")
     add("--copy", action="store_true", help="work on a copy, and apply the changes afterwards")
     add("--trust", metavar="HASH", help="trust the project's settings if they have this hash")
+    if not placed:
+        return
     group = parser.add_argument_group("session")
     group.add_argument("--cwd", metavar="DIR", help="the workspace (default: this folder)")
     add = group.add_mutually_exclusive_group().add_argument

@@ -1,0 +1,1 @@
+"""Bridges to editors. Each only translates between a protocol and the session API."""
