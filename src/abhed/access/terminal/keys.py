@@ -30,6 +30,8 @@ HELP = {
 
 _SHIFT_ENTER = ("\x1b[13;2u", "\x1b[27;2;13~")
 _BURST_SECONDS = 0.05
+_TYPED_AHEAD = 3
+"""Over a slow link, this many typed keys may arrive together with an enter."""
 
 
 @Condition
@@ -44,7 +46,8 @@ class _Enter:
 
     def __call__(self, press: Press) -> None:
         draft, buffer = self._screen.draft, self._screen.draft.buffer
-        if not _alone() or time.monotonic() - self._burst < _BURST_SECONDS:
+        behind = len(press.key_processor.input_queue)
+        if behind > _TYPED_AHEAD or time.monotonic() - self._burst < _BURST_SECONDS:
             # A paste, in a terminal that does not mark pastes.
             buffer.insert_text("\n")
             self._burst = time.monotonic()
