@@ -112,10 +112,8 @@ class Journal:
                 if alone or other.stat().st_mtime < since - 1:
                     continue
                 for record in _parsed(other.read_bytes()):
-                    if record["kind"] in ("ours", "undone"):
-                        for path, (_, after) in record.get(
-                            "reverted", record.get("changes")
-                        ).items():
-                            window = record["start"], record["end"]
-                            claims.setdefault((path, after), []).append(window)
+                    made = record["changes"] if record["kind"] == "ours" else {}
+                    for path, (_, after) in record.get("reverted", made).items():
+                        window = record["start"], record["end"]
+                        claims.setdefault((path, after), []).append(window)
         return claims
