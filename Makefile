@@ -9,6 +9,9 @@ setup: .venv/.ready
 	PYTHON=$(PYTHON) sh scripts/setup-venv.sh
 	touch $@
 
+demo: setup
+	@sh scripts/demo.sh
+
 test: setup
 	sh scripts/test-programs.sh
 	sh scripts/servers.sh

@@ -4,9 +4,19 @@
 set -eu
 
 missing=
-for package in bubblewrap ripgrep tmux; do
-    dpkg -s "$package" >/dev/null 2>&1 || missing="$missing $package"
+need() { # PACKAGE [PROGRAM]: a program that came from elsewhere will do
+    { [ $# = 2 ] && command -v "$2"; } >/dev/null || dpkg -s "$1" >/dev/null 2>&1 ||
+        missing="$missing $1"
+}
+for package in bubblewrap ripgrep tmux neovim curl procps postgresql python3-pip; do
+    need "$package"
 done
+need gcc gcc
+need libc6-dev
+need cargo cargo
+need nodejs node
+need npm npm
+need default-jre-headless java
 
 if [ -n "$missing" ]; then
     [ "$(id -u)" = 0 ] && as_root= || as_root="sudo -n"
@@ -18,4 +28,8 @@ if [ -n "$missing" ]; then
     else
         echo "Some tests will be skipped. For all of them: sudo apt-get install$missing" >&2
     fi
+fi
+
+if command -v npm >/dev/null; then
+    npm install --silent --no-audit --no-fund --no-package-lock --ignore-scripts --prefix tests/peers
 fi
