@@ -338,7 +338,7 @@ class OwnCopy:
 @asynccontextmanager
 async def own_copy(sandbox: "Sandbox", name: str) -> AsyncIterator[OwnCopy]:
     """A sandbox on a copy of what `sandbox` works on. Unmerged work waits there under `name`."""
-    copy = WorkingCopy(sandbox._config, name, sandbox._view.host)
+    copy = WorkingCopy(sandbox.config, name, sandbox.host)
     try:
         await to_its_end(copy.make)
         async with sandbox.sibling(copy.folder, mounts=copy.borrowed, at=sandbox.folder) as other:
