@@ -2,7 +2,7 @@ import json
 import re
 
 from tests.support.command import wait_until
-from tests.support.model_server import bash
+from tests.support.model_server import bash, call
 
 
 def last(model):
@@ -42,6 +42,23 @@ def test_fork_clear_and_resume(chat, model):
     terminal.send("delta")
     terminal.wait("Done.", 5)
     assert "alpha" in last(model) and "beta" not in last(model)
+
+
+def test_diff_and_undo_cover_what_a_command_changed(chat, model, workspace):
+    (workspace / "a.txt").write_text("old\n")
+    model.play(bash("echo new > a.txt"), call("write", path="b.txt", content="fresh\n"))
+    terminal = chat("go")
+    terminal.wait("2 files changed")
+    terminal.send("/diff")
+    assert "  a.txt\n    1 - old\n    1 + new" in terminal.wait("+2 -1")
+    terminal.send("/undo")
+    terminal.wait("Undo this?")
+    terminal.keys("y")
+    terminal.wait("Reverted 2 paths")
+    assert [(each.name, each.read_text()) for each in workspace.iterdir()] == [("a.txt", "old\n")]
+    terminal.send("next")
+    terminal.wait("Done.", 2)
+    assert "undid your changes to: a.txt, b.txt" in last(model)
 
 
 def test_the_reports_and_the_export(chat, model, home, workspace):

@@ -73,6 +73,13 @@ def test_a_projects_settings_apply_only_once_they_are_trusted(terminal, abhed, m
         terminal.wait(outcome)
 
 
+def test_a_home_folder_is_not_handed_over_without_a_yes(terminal, abhed, model, workspace):
+    terminal.start(*abhed.model, "go", env={"HOME": workspace}).wait("all the same?")
+    terminal.keys("Enter")
+    terminal.wait("[exit 0]")
+    assert not model.requests
+
+
 def test_what_is_typed_during_start_up_is_kept(terminal, abhed, model):
     terminal.start(*abhed.model).wait("›")
     terminal.send("typed early")

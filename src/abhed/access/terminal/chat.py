@@ -21,7 +21,7 @@ from abhed.access.terminal.user_shell import run_as_user
 from abhed.control.session import Session
 from abhed.core.entry import Entry
 from abhed.core.errors import AbhedError
-from abhed.core.events import Decision, Mode, Prompt, Stopped
+from abhed.core.events import Decision, Mode, Note, Prompt, Stopped
 from abhed.tools.searching import list_files
 
 _TWICE_SECONDS = 2
@@ -42,7 +42,7 @@ class Chat:
         self._steered: list[str] = []
         self._waiting: list[str] = []
         self._steerable = self._unheard = False
-        self._reviewed, self._cancelled = -1, 0.0
+        self._reviewed, self._cancelled, self._changed = -1, 0.0, 0
         cycle: list[Mode] = ["auto", "plan", "ask"]
         cycle += ["bypass"] if session.setup.mode == "bypass" else []
         self._cycle = [mode for mode in cycle if self.config.permits_mode(mode)]
@@ -92,7 +92,7 @@ class Chat:
         session, began = self.session, time.monotonic()
         attached = await attach(prompt or "", session.parts.sandbox, typed=typed)
         self.transcript.attached = attached.names
-        self._steerable, self._unheard = True, prompt is not None
+        self._steerable, self._unheard, self._changed = True, prompt is not None, 0
         try:
             stopped = await session.run(prompt, attached.images, data=attached.data)
         finally:
@@ -105,9 +105,9 @@ class Chat:
             await self._take_back()
             return
         if (task := session.state.task).calls:
-            changed = f" · {count(len(task.changed), 'file')} changed (/diff, /undo)"
+            changed = f" · {count(self._changed, 'file')} changed (/diff, /undo)"
             took = duration(max(time.monotonic() - began, 1))
-            self.screen.say(f"Worked for {took}{changed if task.changed else ''}")
+            self.screen.say(f"Worked for {took}{changed if self._changed else ''}")
         if self._plan() and not self._waiting:
             if task.planned:
                 await self._review_plan()
@@ -266,6 +266,8 @@ class Chat:
                 del self._steered[:1]
             self._unheard = False
             self._show_queue()
+        if isinstance(event, Note) and event.kind == "changes":
+            self._changed = len(event.data["paths"])
         # A question goes away when its run ends, or when it is answered from somewhere else.
         for asker, call in list(self._asks):
             answered = isinstance(event, Decision) and event.call == call

@@ -6,7 +6,7 @@ from collections.abc import Awaitable, Callable
 from datetime import UTC, datetime
 from typing import TYPE_CHECKING, NamedTuple
 
-from abhed.access.terminal import reports
+from abhed.access.terminal import changes, reports
 from abhed.access.terminal.export import as_markdown
 from abhed.access.terminal.opening import Opening
 from abhed.access.terminal.paint import homely
@@ -179,6 +179,8 @@ BUILT_IN = {
     "/compact": Command("summarise the conversation, to free the window", _compact, "[FOCUS]"),
     "/context": Command("what fills the window", reports.context, any_time=True),
     "/usage": Command("tokens, cache hits and cold prefills", reports.usage, any_time=True),
+    "/diff": Command("what this session has changed", changes.show_changes),
+    "/undo": Command("revert the last task's changes, or all", changes.undo, "[all]"),
     "/continue": Command("go on from where the last run stopped", lambda chat, _: chat.send(None)),
     "/resume": Command("go back to an earlier session", _resume, "[ID]"),
     "/fork": Command("go on in a copy of this session", _fork),

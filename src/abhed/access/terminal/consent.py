@@ -9,6 +9,17 @@ from abhed.access.terminal.screen import Screen
 from abhed.core.settings import project as projects
 from abhed.core.settings.load import merged, reloaded
 from abhed.core.settings.schema import Config
+from abhed.execution.checkpoints import needs_consent
+
+
+async def accepts_folder(screen: Screen, config: Config) -> bool:
+    if not needs_consent(config.folder):
+        return True
+    screen.warn(
+        f"{config.folder} is a home folder, or holds one. The agent could read and change "
+        "everything in it. Start in a project's own folder if you can."
+    )
+    return await screen.confirm("Work here all the same?", default=False)
 
 
 async def without_sandbox(screen: Screen, config: Config) -> Config | None:

@@ -5,7 +5,7 @@ from contextlib import AsyncExitStack
 
 from abhed import sdk
 from abhed.access.terminal.chat import Chat
-from abhed.access.terminal.consent import offer_trust, without_sandbox
+from abhed.access.terminal.consent import accepts_folder, offer_trust, without_sandbox
 from abhed.access.terminal.opening import Opening
 from abhed.access.terminal.paint import plain
 from abhed.access.terminal.screen import Screen
@@ -15,6 +15,8 @@ from abhed.inference.providers import model_for
 
 
 async def _ready(screen: Screen, config: Config) -> Config | None:
+    if not await accepts_folder(screen, config):
+        return None
     if (agreed := await without_sandbox(screen, config)) is None:
         return None
     config = await offer_trust(screen, agreed)

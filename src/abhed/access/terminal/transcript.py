@@ -26,14 +26,15 @@ from abhed.core.events import (
     Started,
     Stopped,
 )
-from abhed.core.text import estimate_tokens, one_line
+from abhed.core.text import estimate_tokens, shorten
 
 REPLAYED_PROMPTS, REPLAYED_EVENTS = 10, 400
 _PROMPT_ROWS, _SHELL_ROWS = 10, 40
 _QUIET_NOTES = {
-    *("setting", "role", "memory", "attachment", "checkpoint", "need", "mark", "ignored"),
+    *("setting", "role", "memory", "attachment", "changes", "need", "mark", "ignored"),
     *("interrupt", "withdrawn", "undo"),
 }
+_ROUTINE_NOTES = {"strategy", "rewind", "merge", "reopen", "wait"}
 _ENDINGS = {
     "interrupted": "Interrupted. Say what to do instead, or /continue.",
     "model_error": "The model's server failed. /continue tries again, and /model picks another.",
@@ -196,7 +197,8 @@ class Transcript:
             self._shell(note)
         elif note.kind not in _QUIET_NOTES:
             self._end_text()
-            self._screen.warn(one_line(note.text, 600))
+            show = self._screen.say if note.kind in _ROUTINE_NOTES else self._screen.warn
+            show(shorten(note.text, 2000))
             self._tight = False
 
     def _shell(self, note: Note) -> None:
