@@ -194,3 +194,15 @@ async def test_unmerged_work_waits_under_the_same_name(chat, project):
     async with own_copy(one.sandbox, "one.child") as copy:
         assert (await copy.merge()).changed == ("b.txt",)
     assert (project / "b.txt").read_text() == "work\n"
+
+
+def test_a_seeded_buffer_is_the_base_of_pending_changes(copied, project):
+    copy, folder = copied(permissions={"deny": ["Read(.env)"]})
+    for name in ("b.txt", "new/unsaved", ".env"):
+        copy.seed(name, b"buffer")
+    assert copy.pending() == {}
+    assert not (folder / ".env").exists()
+    fill(folder, {"b.txt": "edited", "AGENTS.md": "planted"})
+    assert copy.pending() == {"b.txt": (b"buffer", b"edited")}
+    copy.discard()
+    assert not folder.exists()

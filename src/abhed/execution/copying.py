@@ -5,6 +5,7 @@ changes since the base to the workspace, and updating takes the workspace's to t
 """
 
 import fcntl
+import io
 import json
 import os
 import re
@@ -30,6 +31,7 @@ from abhed.execution.checkpoints.nodes import (
     Nodes,
     advance,
     between,
+    digest_of,
     is_file,
     is_folder,
     is_left_out,
@@ -122,6 +124,41 @@ class WorkingCopy:
             # Two merges at once would each plan against files that the other is replacing.
             fcntl.flock(turn, fcntl.LOCK_EX)
             return self._merge()
+
+    def seed(self, path: str, content: bytes) -> None:
+        """Put a file into the copy and its base, so that it is no change. Not a denied one."""
+        if self._hidden(path):
+            return
+        with self._explained("write to"):
+            base = self._objects.manifest(self._base.manifest)
+            old = base.get(path, "")
+            mode = mode_of(old) if is_file(old) else stat.S_IFREG | 0o644
+            beneath.put(self.folder, path, mode, io.BytesIO(content))
+            copied = self._copied({})
+            self._save(
+                {each: copied.look(each) for each in parents(path)}
+                | base
+                | {path: copied.look(path)}
+            )
+
+    def pending(self) -> dict[str, tuple[bytes | None, bytes | None]]:
+        """The regular files that a merge would change: old and new content, None if absent."""
+        with self._explained("read"):
+            changes, store = self._changes()[1], self._objects
+            held = self._to_hold(changes, store.manifest(self._base.manifest))
+
+            def content(node: str) -> bytes | None:
+                return store.get(digest_of(node)) if node else None
+
+            return {
+                path: (content(old), content(new))
+                for path, (old, new) in changes.items()
+                if path not in held
+                and all(is_file(node) and not is_left_out(node) for node in (old, new) if node)
+            }
+
+    def discard(self) -> None:
+        self.close(discard=True)
 
     def close(self, *, discard: bool = False) -> None:
         """Delete the copy, unless it has changes that were never merged."""

@@ -110,8 +110,7 @@ class Checkpoints:
             self._timer = None
 
     def _copy_folder(self) -> str | None:
-        copy = getattr(self._sandbox, "copy", None)
-        return copy and str(copy.folder)
+        return self._sandbox.copy.folder if self._sandbox and self._sandbox.copy else None
 
     def _working(self) -> "Recorder":
         """The recorder of the folder that commands write to."""
