@@ -1,12 +1,15 @@
 import json
 import os
+import shutil
 import time
+from pathlib import Path
 
 import pytest
 
 from abhed.execution.checkpoints.history import GRACE
 from abhed.execution.checkpoints.pruning import prune
 from abhed.execution.checkpoints.scope import Limits
+from abhed.execution.checkpoints.store import store_folder
 from tests.support.checkpointed import fill, picture
 from tests.support.command import wait_until
 from tests.support.model_server import call
@@ -50,3 +53,18 @@ async def test_the_oldest_session_is_pruned_to_fit_the_cap(chat, workspace, home
     assert not await (await chat("old")).undo()
     await (await chat("new")).undo()
     assert (workspace / "blob").read_bytes() == content
+
+
+async def test_a_first_version_store_still_opens(chat, workspace, home):
+    sample = Path(__file__).parent / "samples/v1"
+    shutil.copytree(sample, store_folder(home / "state", str(workspace)))
+    await (await chat()).undo()
+    assert (workspace / "note.txt").read_text() == "from version 1\n"
+
+
+async def test_large_data_that_undo_cannot_restore_is_read_only_in_auto(chat, workspace):
+    fill(workspace, {"data.bin": b"x" * 2000})
+    one = await chat(limits=Limits(file=1000))
+    one.checkpoints.begin()
+    assert (await one.call("rm data.bin || echo lost > data.bin")).code != 0
+    assert (workspace / "data.bin").stat().st_size == 2000
