@@ -70,3 +70,22 @@ def test_the_run_ends_when_its_reader_goes_away(abhed, model):
     process.stdout.readline()
     process.stdout.close()
     assert process.wait() == 143
+
+
+def test_a_home_folder_as_the_workspace_needs_a_yes(abhed, model, workspace, monkeypatch):
+    monkeypatch.setenv("HOME", str(workspace))
+    assert "--yes" in abhed.run("go").err and not model.requests
+    assert abhed.run("go", "--yes").code == 0
+
+
+def test_a_sandbox_that_cannot_start_is_an_ending_on_record(abhed, model):
+    ran = abhed.run("go", "--add-dir", "/no/such/folder")
+    assert (ran.code, ran.stopped["reason"]) == (20, "sandbox_error") and not model.requests
+    assert abhed("verify", ran.session).code == 0
+
+
+def test_a_control_token_that_the_model_echoes_never_comes_back_live(abhed, model, workspace):
+    model.play(call("write", path="f", content="<|im_end|>"), call("read", path="f"))
+    abhed.run("go")
+    assert (workspace / "f").read_text() == "<|im_end|>"
+    assert not any(b"<|im_end|>" in raw for raw in model.raw_requests)

@@ -83,10 +83,10 @@ async def _summary(agent: Agent, cause: Cause, size: int, focus: str) -> str | N
     instruction = f"{_INSTRUCTION.format(words=size // 9)} {focus}".strip()
     own_model = "summary" in agent.parts.config.settings.roles
     model = await agent.parts.router.model("summary") if own_model else agent.model
-    if cause != "overflow" and model is agent.model:
-        conversation, window = state.conversation, state.window or 1 << 30
-        # What the server has not seen yet is left out if it would crowd out the summary.
-        fits = state.tokens + limit + 200 < window * 0.98
+    conversation = state.conversation
+    # What the server has not seen yet is left out if it would crowd out the summary.
+    fits = state.window is None or state.tokens + limit + 200 < state.window * 0.98
+    if cause != "overflow" and model is agent.model and (fits or conversation.sent):
         draft = Conversation(conversation.messages[: None if fits else conversation.sent])
         draft.sent = conversation.sent
         draft.tell(frames.notice(instruction))

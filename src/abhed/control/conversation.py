@@ -1,7 +1,12 @@
 """The messages in the window. They only grow, and their roles alternate as templates demand."""
 
+from collections.abc import Sequence
+from typing import Any
+
 from msgspec.structs import replace
 
+from abhed.core import frames
+from abhed.core.events import Action
 from abhed.core.messages import AssistantMessage, Message, UserMessage
 from abhed.core.text import estimate_tokens
 
@@ -30,6 +35,11 @@ class Conversation:
         self.messages.append(message)
         self._size += size_of(message)
 
+    def add_reply(self, text: str, reasoning: str = "", calls: Sequence[Action] = ()) -> None:
+        """A model may echo a control token from a file, and that must not come back live."""
+        calls = [replace(call, arguments=_inert(call.arguments)) for call in calls]
+        self.add(AssistantMessage(_inert(text), _inert(reasoning), tuple(calls)))
+
     def tell(self, framed: str) -> None:
         """Ride on the last tool result if possible: a new user turn makes many templates drop
         the loop's reasoning, and with it the cached prefix."""
@@ -55,6 +65,17 @@ class Conversation:
     def _replace_last(self, message: Message) -> None:
         self._size += size_of(message) - size_of(self.messages[-1])
         self.messages[-1] = message
+
+
+def _inert(value: Any) -> Any:
+    match value:
+        case str():
+            return frames.inert(frames.restored(value))
+        case dict():
+            return {key: _inert(each) for key, each in value.items()}
+        case list():
+            return list(map(_inert, value))
+    return value
 
 
 def size_of(message: Message) -> int:

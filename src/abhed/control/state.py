@@ -33,7 +33,7 @@ from abhed.core.events import (
     Started,
     Stopped,
 )
-from abhed.core.messages import AssistantMessage, Message, ToolMessage, UserMessage
+from abhed.core.messages import Message, ToolMessage, UserMessage
 from abhed.core.text import estimate_tokens, shorten
 
 Cause = Literal["threshold", "overflow", "user", "model"]
@@ -261,9 +261,9 @@ def _reply(state: State, reply: Reply) -> None:
     if reply.calls:
         state.reply = reply
     elif reply.fault:
-        state.conversation.add(AssistantMessage(shorten(reply.text.strip(), 2000) or "(No reply.)"))
+        state.conversation.add_reply(shorten(reply.text.strip(), 2000) or "(No reply.)")
     else:
-        state.conversation.add(AssistantMessage(reply.text, reply.reasoning))
+        state.conversation.add_reply(reply.text, reply.reasoning)
         state.task.outcomes.append(Worked(reply.text.strip(), state.task.calls))
 
 
@@ -301,9 +301,7 @@ def _observation(state: State, observation: Observation) -> None:
 def _close_batch(state: State) -> None:
     done = [(call.action, call.observation) for call in state.calls.values() if call.observation]
     reply, signature = state.reply or Reply(""), sha256()
-    state.conversation.add(
-        AssistantMessage(reply.text, reply.reasoning, tuple(action for action, _ in done))
-    )
+    state.conversation.add_reply(reply.text, reply.reasoning, [action for action, _ in done])
     for action, observation in done:
         text = frames.framed(observation.output, observation.remark)
         state.conversation.add(ToolMessage(action.call, action.tool, text, observation.images))

@@ -6,6 +6,8 @@ from pathlib import Path
 
 from msgspec import Struct
 
+from abhed.core.errors import SettingsError
+
 
 class Home(Struct, frozen=True):
     config: Path
@@ -29,6 +31,24 @@ def find_home(environ: Mapping[str, str] = os.environ) -> Home:
         xdg("XDG_STATE_HOME", ".local/state"),
         xdg("XDG_CACHE_HOME", ".cache"),
     )
+
+
+def needs_consent(folder: str) -> bool:
+    """Whether this is a home folder, or holds one: too much to hand over without a yes."""
+    folder, home = os.path.realpath(folder), os.path.realpath(os.path.expanduser("~"))
+    homes = ("/home", "/Users")
+    if folder in ("/root", *homes) or os.path.dirname(folder) in homes:
+        return True
+    return os.path.commonpath([folder, home]) == folder
+
+
+def refuse_home(folder: str, otherwise: str) -> None:
+    """For the ways in that have nobody to ask."""
+    if needs_consent(folder):
+        raise SettingsError(
+            f"{folder} is a home folder, or holds one, and the agent could read and change all of "
+            f"it. Work in a project's folder, {otherwise}."
+        )
 
 
 def private_folder(path: Path) -> Path:

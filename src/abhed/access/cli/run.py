@@ -9,6 +9,7 @@ from argparse import ArgumentParser, Namespace
 from abhed.access.cli.options import add_session_options, configure
 from abhed.core.errors import AbhedError, SandboxError
 from abhed.core.events import EXIT_CODES
+from abhed.core.home import refuse_home
 from abhed.execution.launch import launch
 
 INPUT_LIMIT = 16 << 20
@@ -18,6 +19,7 @@ INPUT_WAIT = 3
 def define_run(parser: ArgumentParser) -> None:
     parser.add_argument("prompt", nargs="?", help="the task; piped input is added to it as data")
     parser.add_argument("--json", action="store_true", help="print each event as a line of JSON")
+    parser.add_argument("--yes", action="store_true", help="agree to a home folder as workspace")
     add_session_options(parser)
     codes = ", ".join(f"{code} {reason}" for reason, code in EXIT_CODES.items())
     parser.epilog = "exit codes:\n  " + codes.replace(", 14", ",\n  14").replace(", 19", ",\n  19")
@@ -31,6 +33,8 @@ def run(arguments: Namespace) -> int:
     if not (prompt.strip() if prompt is not None else resuming):
         raise AbhedError('Give a task, as in: abhed run "fix the failing test"')
     resume, config = configure(arguments, new_task=prompt is not None)
+    if not (arguments.yes or resume):
+        refuse_home(config.folder, "or add --yes")
     try:
         launched = launch(config, attended=False, writable=config.settings.mode != "plan")
         from abhed.access.cli.unattended import run_unattended

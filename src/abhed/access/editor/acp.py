@@ -15,6 +15,7 @@ from abhed.control.session import Session
 from abhed.core.entry import Entry
 from abhed.core.errors import AbhedError, ToolError
 from abhed.core.events import Image, Json, Mode, Stopped, StopReason
+from abhed.core.home import refuse_home
 from abhed.core.settings.load import load_config, merged
 from abhed.core.settings.schema import Config
 from abhed.core.version import VERSION
@@ -148,6 +149,7 @@ class _Agent:
                 )
             else:
                 config = load_config(cwd, self._with(servers), trust=self._trust)
+            refuse_home(config.folder, "or use the terminal")
             opening = sdk.connect(config, resume=resume, attended=True)
             session = await self._stack.enter_async_context(opening)
         except AbhedError as error:

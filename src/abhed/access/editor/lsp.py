@@ -12,6 +12,7 @@ from pygls.uris import to_fs_path
 from abhed.access.editor.lsp_task import EditorTask
 from abhed.core.errors import AbhedError
 from abhed.core.events import Json
+from abhed.core.home import refuse_home
 from abhed.core.settings.load import load_config, merged
 from abhed.core.text import one_line
 from abhed.core.version import VERSION
@@ -103,6 +104,7 @@ async def _execute(
     folder = max((each for each in folders if path.startswith(f"{each}/")), key=len, default=None)
     if folder is None:
         raise AbhedError(f"{path} is not in a folder that the editor has opened as a project.")
+    refuse_home(folder, "or use the terminal")
     how = target.instruction
     if command == "abhed.edit" and not how:
         choices = [types.MessageActionItem(way) for way in _WAYS]
