@@ -90,6 +90,14 @@ def test_the_reports_and_the_export(chat, model, home, workspace):
     assert "## User\n\nthe task" in exported and "````\n```\n````" in exported
 
 
+def test_mcp_servers_are_listed_with_their_state(chat, home):
+    (home / "config.toml").write_text(
+        '[mcp.tickets]\ncommand = "tickets-mcp"\nargs = ["--stdio"]\n'
+    )
+    terminal = chat("/mcp")
+    assert "not " in terminal.wait("tickets  tickets-mcp --stdio").partition("--stdio")[2]
+
+
 def test_the_model_and_the_effort_can_be_changed(chat, model):
     model.pages["/v1/models"]["data"].append({"id": "other"})
     terminal = chat()

@@ -11,8 +11,8 @@ from abhed.access.terminal.export import as_markdown
 from abhed.access.terminal.opening import Opening
 from abhed.access.terminal.paint import homely
 from abhed.core.errors import AbhedError
-from abhed.core.events import Mode
-from abhed.core.settings.load import load_config
+from abhed.core.events import Json, Mode
+from abhed.core.settings.load import load_config, merged
 from abhed.core.text import one_line
 from abhed.inference.discovery import listing_of
 from abhed.inference.families import EFFORTS
@@ -108,6 +108,11 @@ async def _compact(chat: "Chat", focus: str) -> None:
     await chat.session.compact(focus)
 
 
+def _flags(chat: "Chat") -> Json:
+    """Those given at the start, with the mode, model and effort as they are now."""
+    return merged(chat.config.flags, chat.session.setup.flags)
+
+
 def _trust(chat: "Chat") -> str | None:
     return chat.config.digest if chat.config.trusted_by_flag else None
 
@@ -125,7 +130,7 @@ async def _resume(chat: "Chat", prefix: str) -> None:
             return
         prefix = others[at].id
     session, config = await resumed_config(
-        prefix, chat.session.setup.flags, folder=None, new_task=True, trust=_trust(chat)
+        prefix, _flags(chat), folder=None, new_task=True, trust=_trust(chat)
     )
     chat.leave(Opening(config, session))
 
@@ -138,7 +143,7 @@ def _age(time: datetime) -> str:
 
 
 def _again(chat: "Chat", resume: str | None, remark: str) -> None:
-    config = load_config(chat.config.folder, chat.session.setup.flags, trust=_trust(chat))
+    config = load_config(chat.config.folder, _flags(chat), trust=_trust(chat))
     chat.leave(Opening(config, resume, remark))
 
 

@@ -12,7 +12,7 @@ from abhed.control.agents import BUILT_IN, own_kinds
 from abhed.control.conversation import size_of
 from abhed.core.errors import AbhedError
 from abhed.core.settings.load import reloaded
-from abhed.core.text import estimate_tokens
+from abhed.core.text import estimate_tokens, one_line
 
 if TYPE_CHECKING:
     from abhed.access.terminal.chat import Chat
@@ -108,14 +108,25 @@ async def permissions(chat: "Chat", arguments: str) -> None:
 
 
 async def mcp(chat: "Chat", arguments: str) -> None:
-    servers = [
-        (name, server.url or shlex.join([server.command or "", *server.args]))
-        for name, server in chat.config.settings.mcp.items()
-    ]
-    if servers:
-        chat.screen.block(columns(servers, chat.screen.width))
+    from abhed.tools.mcp.server import known_servers
+
+    parts, pairs = chat.session.parts, []
+    servers = await known_servers(chat.config, parts.router.registry, parts.secrets)
+    for name, server in servers.items():
+        entry, seen = server.entry, server.catalog
+        state = "not started yet"
+        if seen and seen.error:
+            state = f"not available: {one_line(seen.error, 300)}"
+        elif seen:
+            state = f"{count(len(seen.tools), 'tool')}: {one_line(', '.join(seen.tools), 300)}"
+            if any(map(seen.changed, seen.tools)):
+                state += f"\nSome have changed. To accept that: abhed mcp approve {name}"
+        place = entry.url or shlex.join([entry.command or "", *entry.args])
+        pairs.append((name, parts.secrets.mask(f"{place}\n{state}")))
+    if pairs:
+        chat.screen.block(columns(pairs, chat.screen.width))
     else:
-        chat.screen.say("No MCP server is set up. Add one under [mcp.NAME] in config.toml.")
+        chat.screen.say("No MCP server is set up. Add one with: abhed mcp add")
 
 
 async def agents(chat: "Chat", arguments: str) -> None:
