@@ -2,10 +2,10 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass, field
 from typing import Any, Literal, Protocol
 
 import msgspec
+from msgspec import Struct
 from msgspec.structs import replace
 
 from abhed.core.entry import join_objects
@@ -45,15 +45,14 @@ class Watcher(Protocol):
         """Put a retry, a failover or a wait on record."""
 
 
-@dataclass
-class Served:
+class Served(Struct):
     """A model as one provider serves it."""
 
     name: str
     card: Card
     replicas: Replicas
     extra_body: Json
-    warnings: list[str] = field(default_factory=list)
+    warnings: list[str] = []
     """Each goes on record once, with the next request."""
 
     @property
@@ -61,8 +60,7 @@ class Served:
         return self.replicas.endpoints[0].http.base_url
 
 
-@dataclass
-class Seen:
+class Seen(Struct):
     """What replies have shown of the server's parsers."""
 
     recovered: str | None = None

@@ -4,10 +4,10 @@ import asyncio
 import os
 import time
 from collections.abc import Awaitable, Callable, Sequence
-from dataclasses import dataclass
 from hashlib import sha256
 from typing import TypeVar
 
+from msgspec import Struct
 from msgspec.structs import replace
 
 from abhed.core.messages import Completion, Failure
@@ -26,8 +26,7 @@ FIRST_WORD = 15.0
 """Seconds of waiting before the first note about it."""
 
 
-@dataclass
-class Endpoint:
+class Endpoint(Struct, eq=False):
     http: Http
     slots: Slots | None = None
     failed: float = -REST

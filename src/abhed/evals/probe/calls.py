@@ -1,7 +1,8 @@
 """Can the model make a call, read its result, and drive a loop?"""
 
-import dataclasses
 from collections.abc import Callable
+
+from msgspec.structs import replace
 
 from abhed.core import frames
 from abhed.core.events import Action
@@ -110,7 +111,7 @@ async def forced_call(bench: Bench) -> Finding:
     choice = {"chat": "required", "messages": {"type": "any"}}.get(served.card.server.api)
     if choice is None:
         return Finding("skipped", "this API has no tool_choice")
-    forcing = dataclasses.replace(served, extra_body=served.extra_body | {"tool_choice": choice})
+    forcing = replace(served, extra_body=served.extra_body | {"tool_choice": choice})
     model = Model(forcing, bench.model.but(tool_calls="native").profile)
     try:
         answer = await bench.ask("Say hello.", model=model, tools=[READ], system=_AGENT, tokens=48)
