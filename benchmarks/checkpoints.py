@@ -10,12 +10,16 @@ from abhed.core.settings.load import load_config
 from abhed.execution.checkpoints import Checkpoints
 
 
-async def _call(checkpoints: Checkpoints, file: Path, *, prompt: bool = False) -> float:
+async def _call(checkpoints: Checkpoints, file: Path | None, *, prompt: bool = False) -> float:
+    """Milliseconds, without the call's own write."""
     start = time.perf_counter()
     if prompt:
         checkpoints.begin()
     async with checkpoints.writing():
-        file.write_text(str(start))
+        paused = time.perf_counter()
+        if file:
+            file.write_text(str(start))
+        start += time.perf_counter() - paused
     return (time.perf_counter() - start) * 1000
 
 
@@ -29,6 +33,7 @@ async def _tree(root: Path, count: int) -> dict[str, float]:
     figures = {"first_checkpoint": await _call(one, file, prompt=True)}
     figures["repeat_checkpoint"] = await _call(one, file, prompt=True)
     figures["writing_call"] = median([await _call(one, file) for _ in range(50)])
+    figures["call_that_changes_nothing"] = median([await _call(one, None) for _ in range(50)])
     await one.close()
     figures["new_session_checkpoint"] = await _call(two, file, prompt=True)
     await two.close()
