@@ -16,15 +16,16 @@ _ERF_P, _ERF = 0.3275911, (1.061405429, -1.453152027, 1.421413741, -0.284496736,
 
 def _gelu(x: Matrix) -> Matrix:
     size = np.abs(x)
-    t = 1 / (1 + size * np.float32(_ERF_P / math.sqrt(2)))
-    tail = t * _ERF[0]
+    t = np.reciprocal(size * np.float32(_ERF_P / math.sqrt(2)) + np.float32(1))
+    tail: Matrix = t * np.float32(_ERF[0])
     for factor in _ERF[1:]:
         tail += factor
         tail *= t
     tail *= np.exp(x * x * -0.5)
     tail *= size
-    result: Matrix = np.maximum(x, 0) - tail * 0.5
-    return result
+    tail *= -0.5
+    tail += np.maximum(x, 0)
+    return tail
 
 
 class Bert:
@@ -75,7 +76,8 @@ class Bert:
         return result
 
     def _norm(self, name: str, x: Matrix) -> Matrix:
-        x = x - x.mean(-1, keepdims=True)
+        """In place."""
+        x -= x.mean(-1, keepdims=True)
         x /= np.sqrt((x * x).mean(-1, keepdims=True) + self._epsilon)
         x *= self._weights[f"{name}.LayerNorm.weight"]
         x += self._weights[f"{name}.LayerNorm.bias"]

@@ -16,8 +16,8 @@ _ABOVE = ("//", "/*", "*", "#", "@", "[", "template")
 _COMMENT = r'(?m)(?://+[!]?|#|/\*+|^[ \t]*\*)[ \t]+(.+)|"""((?s:.*?))"""'
 _BOILERPLATE = r"(?i)copyright|licen[sc]e|spdx-"
 _KEYWORDS = """as bool break case class const continue def else err false fn for from func function
-if import in int is let new nil none not null private public return self static str string struct this
-true type var void"""
+if import in int is let new nil none not null private public return self static str string struct
+this true type var void"""
 
 
 class Chunk(NamedTuple):

@@ -87,7 +87,7 @@ class Embedding:
                 await self._store.add([*texts], await self._encoder.embed([*texts.values()]))
             for key in batch:
                 self.pending.pop(key, None)
-            # A file that has changed under us is taken up again by the survey after the next update.
+            # A file that has changed under us is taken up again after the next update.
             self._known -= {*batch} - texts.keys()
 
     async def cosines(self, query: str, limit: int, also: Collection[int]) -> dict[int, float]:

@@ -24,9 +24,9 @@ class Indexed:
         settings = config.settings.retrieval
         self.index, self._wait = Index(sources, tenant), settings.wait
         self._structure = Structure(self.index)
-        self._embedding = self._reranker = None
+        self.embedding = self._reranker = None
         if settings.embedding:
-            self._embedding = Embedding(self.index, Encoder(settings.embedding, config, router))
+            self.embedding = Embedding(self.index, Encoder(settings.embedding, config, router))
         if settings.rerank:
             self._reranker = Encoder(settings.rerank, config, router)
         self._filling: asyncio.Task[None] | None = None
@@ -41,14 +41,14 @@ class Indexed:
                 with suppress(Exception):
                     await self.index.open()
                     await self.index.words.clear()
-                    if self._embedding:
-                        await self._embedding.clear()
+                    if self.embedding:
+                        await self.embedding.clear()
                 await self.index.discard()
             await self.index.update(self.progress)
-            if self._embedding:
-                await self._embedding.survey()
-        if self._embedding:
-            await self._embedding.fill(self.progress)
+            if self.embedding:
+                await self.embedding.survey()
+        if self.embedding:
+            await self.embedding.fill(self.progress)
 
     async def symbols(self, ask: Ask, notes: list[str]) -> list[Hit]:
         if ask.kind == "outline" and (hits := await self._structure.outline(ask.subject)):
@@ -62,7 +62,7 @@ class Indexed:
 
     async def passages(self, query: str, limit: int, notes: list[str]) -> list[Hit]:
         async with self._current():
-            embedding = self._embedding
+            embedding = self.embedding
             try:
                 if embedding:
                     await self._catch_up(embedding, notes)
@@ -76,8 +76,8 @@ class Indexed:
         for task in tasks:
             task.cancel()
         await asyncio.gather(*tasks, return_exceptions=True)
-        if self._embedding:
-            await self._embedding.close()
+        if self.embedding:
+            await self.embedding.close()
         await self.index.close()
 
     async def _catch_up(self, embedding: Embedding, notes: list[str]) -> None:

@@ -34,7 +34,8 @@ _PYTHON = (
     _named(function="function_definition", type="class_definition")
     + """
 (module (expression_statement (assignment left: (identifier) @name) @value))
-(class_definition body: (block (expression_statement (assignment left: (identifier) @name) @value)))
+(class_definition body:
+  (block (expression_statement (assignment left: (identifier) @name) @value)))
 (call function: [(identifier) @call (attribute attribute: (_) @call)])
 (decorator [(identifier) @call (attribute attribute: (_) @call)])
 (class_definition superclasses: (argument_list

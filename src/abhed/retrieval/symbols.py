@@ -46,7 +46,7 @@ def _compiled(language: Language) -> tuple[tree_sitter.Language, Query]:
 
 
 def _tree(language: Language, content: bytes) -> Tree:
-    # Recovery from errors can be quadratic. Past the deadline the parser is told that the file ends.
+    # Recovery from errors can be quadratic. At the deadline the parser is told that the file ends.
     deadline = time.thread_time() + _SECONDS
 
     def read(offset: int, point: object) -> bytes:

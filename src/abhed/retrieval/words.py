@@ -11,26 +11,26 @@ _WORD = r"[^\W_]+"
 _PIECE = r"[A-Z]{2,}s(?![a-z])|[A-Z]+(?![a-z])|[A-Z]?[a-z]+|\d+"
 _UNSPACED = r"[\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af]+"
 _MOST_TERMS = 32
-_STOP = """a about after against all also an and any are as at be been being by can cannot code could
-did do does for from get gets had has have how i if in into is it its like made make me my no not of
-on one or our rather s should so some something such sure than that the their them then there these
-they this those through to too up us was we were what when where whether which while who why will
-with would you your"""
+_STOP = """a about after against all also an and any are as at be been being by can cannot code
+could did do does for from get gets had has have how i if in into is it its like made make me my no
+not of on one or our rather s should so some something such sure than that the their them
+then there these they this those through to too up us was we were what when where whether which
+while who why will with would you your"""
 _ABBREVIATIONS = """address addr, allocate alloc, application app, argument arg, asynchronous async,
 attribute attr, authentication auth authn login, authorization auth authz, buffer buf,
 calculate calc compute, certificate cert, character char, command cmd, compare cmp,
 configuration config conf cfg settings, connection conn, context ctx, convert conv, database db,
 delete del remove, destination dest dst, dictionary dict, directory dir folder, document doc,
 environment env, error err exception, evaluate eval, execute exec run, executable exe,
-expression expr, extension ext, format fmt, function func fn, generate gen, identifier id, image img,
-implementation impl, index idx, information info, initialize init, integer int, javascript js,
-language lang, length len, library lib, maximum max, memory mem, message msg, minimum min,
-number num, object obj, option opt, package pkg, parameter param, password passwd pwd,
-permission perm, pointer ptr, previous prev, process proc, random rand, receive recv, reference ref,
-regexp regex, repository repo, request req, response resp, schedule sched, sequence seq,
-signature sig, source src, specification spec, statement stmt, statistics stats, string str,
-synchronize sync, temporary temp tmp, transaction tx txn, utility util, value val, variable var,
-check verify validate"""
+expression expr, extension ext, format fmt, function func fn, generate gen, identifier id,
+image img, implementation impl, index idx, information info, initialize init, integer int,
+javascript js, language lang, length len, library lib, maximum max, memory mem, message msg,
+minimum min, number num, object obj, option opt, package pkg, parameter param,
+password passwd pwd, permission perm, pointer ptr, previous prev, process proc, random rand,
+receive recv, reference ref, regexp regex, repository repo, request req, response resp,
+schedule sched, sequence seq, signature sig, source src, specification spec, statement stmt,
+statistics stats, string str, synchronize sync, temporary temp tmp, transaction tx txn,
+utility util, value val, variable var, check verify validate"""
 
 
 @lru_cache(1 << 17)
@@ -84,7 +84,7 @@ def keywords(query: str) -> list[str]:
 def terms(query: str) -> list[Term]:
     words, others = keywords(query), _tables()[1]
     found = [
-        dict.fromkeys(others.get(word) or others.get(word.removesuffix("s"), ()), 0.7) | {word: 1.0}
+        dict.fromkeys(others.get(word) or others.get(word.removesuffix("s"), []), 0.7) | {word: 1.0}
         for word in words
     ]
     # People write "time zone" and "logs in" where code has `timezone` and `login`.

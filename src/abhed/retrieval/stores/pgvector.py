@@ -14,7 +14,8 @@ _SCHEMA = """
 SELECT pg_advisory_xact_lock(hashtext('abhed_vectors_1'));
 CREATE EXTENSION IF NOT EXISTS vector;
 CREATE TABLE IF NOT EXISTS abhed_vectors_1 (
-    tenant text, space text, key bigint, embedding halfvec NOT NULL, PRIMARY KEY (tenant, space, key)
+    tenant text, space text, key bigint, embedding halfvec NOT NULL,
+    PRIMARY KEY (tenant, space, key)
 )
 """
 _OURS = "abhed_vectors_1 WHERE tenant = %(tenant)s AND space = %(space)s"
