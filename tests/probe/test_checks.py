@@ -2,7 +2,8 @@ import pytest
 
 from abhed.core.errors import AbhedError
 from abhed.evals.probe.report import lines
-from tests.support.served import refused
+from tests.support.model_server import Turn
+from tests.support.served import READ, ask, refused, router_for
 
 
 def failing(checks):
@@ -71,6 +72,19 @@ async def test_a_mended_server_is_promoted_again(probed):
     profile = report.profile
     assert (profile.dialect, profile.strategy, profile.think_open) == (None, "react", False)
     assert report.version == 2
+
+
+@pytest.mark.parametrize("reasoning", ["Hm.", ""])
+async def test_a_profile_from_before_the_server_was_mended_loses_no_answer(
+    probed, model, workspace, reasoning
+):
+    await probed("no parser", "leaks")
+    model.play(Turn("Here.", reasoning=reasoning), Turn(calls=[("read", {"path": "a"})]))
+    async with router_for(workspace, "openai:scripted", model.url) as router:
+        asked = await router.model()
+        assert asked.profile.think_open
+        assert (await ask(asked, tools=[READ])).reply.text == "Here."
+        assert len((await ask(asked, tools=[READ])).actions) == 1
 
 
 async def test_a_server_that_cannot_be_used_is_an_error(probed, model):

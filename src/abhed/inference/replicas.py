@@ -118,7 +118,8 @@ class Replicas:
                 asked = f"It asks for a pause of {pause:,.0f} s. Resume the session after that."
                 return replace(outcome, message=f"{outcome.message} {asked}")
             if retries == self.provider.retries:
-                return outcome
+                advice = "Check that the server is up: `abhed doctor` tries each address."
+                return replace(outcome, message=f"{outcome.message} {advice}")
             retries += 1
             count = f"{retries} of {self.provider.retries}"
             await note("retry", f"{outcome.message} Retry {count} in {pause:.1f} s.")

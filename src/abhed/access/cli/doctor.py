@@ -46,8 +46,9 @@ def _show(title: str, lines: list[Line]) -> int:
 
 
 def _settings(config: Config) -> list[Line]:
-    sources = ", ".join(layer.source for layer in config.layers if layer.text) or "no file"
-    return [("ok", f"Read from {sources}."), *(("warn", each) for each in config.warnings)]
+    sources = ", ".join(layer.source for layer in config.layers if layer.text)
+    read = f"Read from {sources}." if sources else f"No {config.home.config}/config.toml yet."
+    return [("ok", read), *(("warn", each) for each in config.warnings)]
 
 
 async def _sandbox(config: Config) -> list[Line]:

@@ -146,6 +146,7 @@ async def truncation(bench: Bench) -> Finding:
         return Finding("unknown", "the server does not count tokens")
     if usage.prompt < size * 0.85:
         return Finding("fail", f"it read {usage.prompt:,} of {size:,} tokens under HTTP 200", fix)
+    bench.found.setdefault("window", None)
     if window:
         return Finding("pass", f"it read all of {usage.prompt:,} tokens, more than the window")
     return Finding("unknown", f"it read all of {usage.prompt:,} tokens; its limit is not known")
