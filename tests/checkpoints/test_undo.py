@@ -6,7 +6,8 @@ from pathlib import Path
 import pytest
 
 from abhed.core.errors import LogError, ToolError
-from abhed.execution.checkpoints import Changes, needs_consent
+from abhed.core.home import needs_consent
+from abhed.execution.checkpoints import Changes
 from abhed.execution.checkpoints.scope import Limits
 from tests.support.checkpointed import fill, picture
 from tests.support.command import git
