@@ -146,7 +146,9 @@ async def test_an_example_in_the_request_is_tried(do, text, model):
 async def test_a_new_function_gets_its_import_and_displaces_nothing(do, text):
     circle = "def circle(r):\n    return math.pi * r * r\n"
     await do(
-        "Add a function circle(r) to shapes.py.", {"shapes.py": SHAPES}, f"\n{circle}{area(0)}"
+        "Add a function circle(r) to shapes.py.",
+        {"shapes.py": SHAPES},
+        circle.removeprefix("def circle") + area(0),
     )
     assert (
         text("shapes.py") == SHAPES.replace("\nSIDES", "\nimport math\n\nSIDES") + f"\n\n{circle}"

@@ -1,5 +1,6 @@
 """Tries candidates for one file until one holds, and leaves the best in place."""
 
+import re
 from collections.abc import Callable
 
 from msgspec import Struct
@@ -11,6 +12,8 @@ from abhed.control.strategies.direct.prompts import Model, Question
 from abhed.control.strategies.direct.wording import Request
 from abhed.control.strategies.direct.workspace import Steps, Workspace
 
+_FATAL = r"which is not defined|^Keep all the code|(?:Name|Attribute|Reference)Error"
+"""A version with such a fault is worse than none."""
 FEWEST, MOST = 2, 6
 SECONDS = 80
 """Past the fewest attempts, no other begins that would take the model's time over this."""
@@ -68,13 +71,14 @@ def settle(
         if review.broken(path, after) and not (before and review.broken(path, before)):
             continue
         if (yield from workspace.put(path, after)):
-            if before is not None:
-                yield from workspace.put(path, before)
+            yield from workspace.restore({path: before})
             continue
         tried[after] = (yield from _faults(job, path, before or (), after)) if alone else []
         if not tried[after]:
             return True
         fault = tried[after][0]
+        if any(re.search(_FATAL, each) for each in tried[after]):
+            del tried[after]
     if not tried:
         yield from workspace.restore({path: before})
         return False

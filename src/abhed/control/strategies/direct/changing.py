@@ -5,14 +5,24 @@ import re
 
 from abhed.control.strategies.direct import merging, outline, placing, prompts, ranking
 from abhed.control.strategies.direct.attempts import Job, settle
+from abhed.control.strategies.direct.context import (
+    constants,
+    excerpts,
+    head_of,
+    neighbours,
+    surroundings,
+)
 from abhed.control.strategies.direct.finding import likely_files
 from abhed.control.strategies.direct.outline import Lines
-from abhed.control.strategies.direct.wording import ADDING, KINDS, Request, occurs
+from abhed.control.strategies.direct.wording import ADDING, KINDS, Request
 from abhed.control.strategies.direct.workspace import Steps
 
 _SMALL_FILE, _BLIND, _CONTEXT = 500, 2500, 700
 """In characters: a file to show whole, the most to show when nothing points anywhere, and the
 most to show of other code."""
+_INTRODUCING = (
+    r"(?i)(?:^|[.,:] |and |please |you )(?:create|write|generate|add an?)\b|\b(?:new|need an?)\b"
+)
 _MAKING = f"{ADDING}|make|needs?|want|new|save"
 _SOURCE = (
     r"(?:from|like|using|uses|see|of|per|match(?:es)?|(?:defined|listed|given|as) in|tests? for)"
@@ -46,9 +56,8 @@ def new_files(request: Request) -> list[str]:
         made = re.search(rf"(?i)\b(?:{_MAKING})\b(?: [\w.+-]+,?){{0,6}} $", before)
         homed = request.says(_MAKING) and re.search(r"(?i)\b(?:in|into|as) $", before)
         listed = found and re.search(rf"{re.escape(found[-1])}\W?(?:,| and|, and) $", before)
-        entry = re.match(r"(?: \S+){0,3} (?:to|into) (?:the )?…", after) or (
-            request.named
-            and not re.search(r"(?i)\b(?:create|write|generate|new|add an?)\b", before)
+        entry = re.match(r"(?: [^ .]+){0,7} (?:to|into) (?:the )?…", after.replace(" .", " ")) or (
+            request.named and not re.search(_INTRODUCING, before)
         )
         first = not found and not entry and (made or homed or (titled and request.says(_MAKING)))
         if (titled or outline.is_file_name(path)) and (first or listed):
@@ -82,40 +91,6 @@ def _context(request: Request, files: dict[str, Lines]) -> str:
     return excerpts(request, files, _CONTEXT)
 
 
-def excerpts(request: Request, files: dict[str, Lines], room: int) -> str:
-    """The parts of these files that bear most on a request, in about `room` characters."""
-    chosen: dict[str, set[int]] = {}
-    places = ranking.ranked(request, files)
-    for place in places:
-        lines = files[place.path]
-        numbers = {*ranking.excerpt([place], lines)}
-        numbers |= {*outline.ancestors(place.path, lines, place.start)}
-        numbers -= chosen.get(place.path, set())
-        cost = sum(len(lines[at]) + 1 for at in numbers)
-        if chosen and (cost > room or place.score < 0.4 * places[0].score):
-            break
-        room -= cost
-        chosen.setdefault(place.path, set()).update(numbers)
-    for path, numbers in chosen.items():
-        used = "\n".join(prompts.picked(files[path], sorted(numbers)))
-        numbers.update(constants(files[path], used))
-    return "".join(
-        prompts.shown(path, prompts.picked(files[path], sorted(numbers)))
-        for path, numbers in reversed(chosen.items())
-    )
-
-
-def constants(lines: Lines, code: str) -> list[int]:
-    """The lines that give values to the constants that `code` uses."""
-    return [
-        at
-        for start, line in enumerate(lines)
-        if (found := re.match(r"(?:#define |(?:\w+ )*)([A-Z_][A-Z_\d]{2,})\b *[=: ]", line))
-        and occurs(found[1], code)
-        for at in range(start, min(outline.block_end(lines, start), start + 10))
-    ]
-
-
 def _create(job: Job, path: str, context: str, *, alone: bool) -> Steps[bool]:
     def ask(turn: int, fault: str) -> prompts.Question:
         return prompts.create(job.request.text, path, context, fault)
@@ -128,6 +103,19 @@ def _finished(request: Request, path: str, lines: Lines) -> Lines:
     if re.fullmatch(rf"(?:#|//) *\S*{re.escape(os.path.basename(path))}", lines[0]):
         lines = tuple("\n".join(lines[1:]).lstrip("\n").split("\n"))
     exporting = request.says(r"export\w*|commonjs") and outline.language(path) == "javascript"
+    if (
+        exporting
+        and not request.says(r"default|module\.exports")
+        and "exports =" not in request.text
+    ):
+        # Exported by name, as the request speaks of it by name.
+        lines = tuple(
+            re.sub(r"^module\.exports = (\w+);?$", r"module.exports = { \1 };", each)
+            for each in lines
+        )
+        lines = tuple(
+            re.sub(r"^module\.exports(?= = function (\w+))", r"exports.\1", each) for each in lines
+        )
     if exporting and not any("export" in line for line in lines):
         names = ", ".join(
             e.name for e in outline.definitions(path, lines) if request.mentions(e.name)
@@ -141,14 +129,21 @@ def _edit(job: Job, path: str, context: str, *, alone: bool) -> Steps[bool]:
     request, lines = job.request, job.workspace.files[path]
     if not any(map(str.strip, lines)):
         return (yield from _create(job, path, context, alone=alone))
-    if name := _new_name(request, path, lines):
+    if (name := _new_name(request, path, lines)) is not None:
         return (yield from _define(job, path, name, context, alone=alone))
-    shown = _shown(request, path, lines)
-    part = prompts.picked(lines, shown)
-    if used := [at for at in constants(lines, "\n".join(part)) if at not in shown]:
-        context += f"{prompts.block(path, prompts.picked(lines, used))}\n\n"
+    places = ranking.targets(request, path, lines)
+    shown = _shown(request, path, lines, places)
+    shown = sorted({*shown, *constants(lines, "\n".join(prompts.picked(lines, shown)))})
+    part, head = prompts.picked(lines, shown), tuple[str, ...]()
+    if len(places) == 1 and places[0].function:
+        if outline.ancestors(path, lines, places[0].start):
+            context += surroundings(request, places[0], lines, whole=False)
+        if not request.says(r"param\w+|arguments?|signature|hints?|annot\w+|doc\w+|comments?"):
+            head = head_of(places[0], lines)
 
     def ask(turn: int, fault: str) -> prompts.Question:
+        if turn % 3 == 1 and head:
+            return prompts.edit_from(request.text, path, part, context, head, fault)
         return prompts.edit(request.text, path, part, context, turn, fault)
 
     def apply(reply: Lines) -> Lines:
@@ -157,9 +152,8 @@ def _edit(job: Job, path: str, context: str, *, alone: bool) -> Steps[bool]:
     return (yield from settle(job, path, ask, apply, alone=alone))
 
 
-def _shown(request: Request, path: str, lines: Lines) -> list[int]:
+def _shown(request: Request, path: str, lines: Lines, places: list[ranking.Place]) -> list[int]:
     everything = list(range(len(lines)))
-    places = ranking.targets(request, path, lines)
     adding = request.says(ADDING) and not (places and places[0].function)
     if adding and request.says(
         r"(?:top|start|beginning) of (?:the file|…)|at the top[.,]|first line"
@@ -174,53 +168,51 @@ def _shown(request: Request, path: str, lines: Lines) -> list[int]:
     return everything if size <= _SMALL_FILE and flat else ranking.excerpt(places, lines)
 
 
-def _new_name(request: Request, path: str, lines: Lines) -> str:
-    """The function or class that the request asks to add, if the file has none of that name."""
-    if not outline.is_code(path):
-        return ""
-    verb = rf"(?i:\b(?:{ADDING}|needs?|give \S+(?: class)?))(?: [\w-]+){{0,3}}?"
+def _new_name(request: Request, path: str, lines: Lines) -> str | None:
+    """The function or class that the request asks to add. Empty if it leaves the name open."""
+    if not outline.is_code(path) or (path.endswith(".h") and not outline.functions(path, lines)):
+        return None
+    between = r"(?!to\b|for\b|in\b|of\b|that\b|call\b|from\b)"
+    verb = rf"(?i:\b(?:{ADDING}|needs?|give \S+(?: class)?))(?: {between}`?[\w*-]+){{0,3}}?"
     forms = (
-        rf"{verb} (?:{KINDS}|test|property)(?: called| named)? `?(\w+)",
-        rf"{verb} `?(\w+)(?:\([^)]*\))?`? (?:{KINDS}|property)\b",
-        rf"{verb} `?(\w+)\(",
-        rf"\b(?:{KINDS})\b.* (?:called|named) `?(\w+)",
+        rf"{verb} `?\*?(\w+)\(",
+        rf"{verb} (?:{KINDS}|test|property)(?: called| named)?,? `?(\w+)",
+        rf"{verb} `?(\w+)`? (?:{KINDS}|property)\b",
+        rf"{verb} (?:{KINDS})\b.* (?:called|named) `?(\w+)",
     )
+    filler = r"an?|the|new|to|in|that|which|for|called|named|static|async|helper|small|unit|case"
+    found = [name for form in forms for name in re.findall(form, request.gist)]
+    found = [name for name in found if not re.fullmatch(filler, name) and request.names(name)]
     known = {each.name for each in outline.definitions(path, lines)}
-    for form in forms:
-        for name in re.findall(form, request.gist):
-            filler = re.fullmatch(r"an?|the|new|to|in|that|which|for|called|named|static", name)
-            if not filler and name not in known and request.names(name):
-                return str(name)
-    return ""
+    if found and found[0] not in known:
+        return str(found[0])
+    unnamed = (
+        rf"(?i)\b(?:{ADDING}) (?:an?|another) (?:new |unit |helper )?(?:function|method|test)\b"
+    )
+    return "" if not found and known and re.search(unnamed, request.gist) else None
 
 
 def _define(job: Job, path: str, name: str, context: str, *, alone: bool) -> Steps[bool]:
     request, lines = job.request, job.workspace.files[path]
-    known = outline.definitions(path, lines)
-    owner = next((each for each in known if each.container and request.mentions(each.name)), None)
-    owner = owner or next((e for e in known if e.container and request.says("method|test")), None)
-    peers = [
-        e for e in known if not e.container and (not owner or owner.start < e.start < owner.end)
-    ]
-    related = [each for each in peers if request.names(each.name)]
-    related = (
-        [*peers[:1], *related]
-        if owner
-        else related or sorted(peers, key=lambda e: e.end - e.lead)[:1]
-    )
-    numbers = {at for each in related[:3] for at in range(each.lead, each.end)}
-    numbers |= {*([owner.start] if owner else []), *constants(lines, request.gist)}
-    if numbers:
-        context += prompts.shown(path, prompts.picked(lines, sorted(numbers)))
+    if numbers := neighbours(request, path, lines):
+        context += prompts.shown(path, prompts.picked(lines, numbers))
+    known = {each.name for each in outline.definitions(path, lines)}
 
     def ask(turn: int, fault: str) -> prompts.Question:
-        return prompts.define(request.text, path, name, context, fault)
+        # Begun for it, a weak model keeps to the point; left alone, it can write imports first.
+        start = name or ("test" if outline.is_test(path) else "")
+        steered = outline.language(path) == "python" and start.islower() and turn % 2 == 0
+        begun = (f"def {start}",) if steered else ()
+        return prompts.define(request.text, path, name, context, fault, begun)
 
     def apply(reply: Lines) -> Lines:
-        new = next((e for e in outline.definitions(path, reply) if e.name == name), None)
-        if new is None:
-            return lines
-        after = placing.with_definition(request, path, lines, reply, new)
+        fresh = [each for each in outline.definitions(path, reply) if each.name not in known]
+        asked = [each for each in fresh if each.name == name or not (name or each.container)][:1]
+        asked += [e for e in fresh if asked and not e.container and request.names(e.name)]
+        after = lines
+        for each in dict.fromkeys(asked):
+            if not any(other.start < each.start < other.end for other in asked):
+                after = placing.with_definition(request, path, after, reply, each)
         return placing.with_needs(request, path, lines, after, reply)
 
     return settle(job, path, ask, apply, alone=alone)

@@ -4,7 +4,7 @@ import re
 from collections import Counter, defaultdict
 
 from abhed.control.strategies.direct.outline import Lines
-from abhed.control.strategies.direct.wording import Request, occurs, stems
+from abhed.control.strategies.direct.wording import Request, occurs, pattern_for, stems
 from abhed.control.strategies.direct.workspace import Steps, Workspace
 
 _MOST_FILES, _MOST_TERMS = 6, 24
@@ -34,3 +34,7 @@ def likely_files(request: Request, workspace: Workspace) -> Steps[dict[str, Line
 def literal(text: str) -> str:
     """Escaped in a way that both ripgrep and grep accept."""
     return re.sub(r"[\\.+*?()|\[\]{}^$]", r"\\\g<0>", text)
+
+
+def whole_word(text: str) -> str:
+    return pattern_for(text).replace(re.escape(text), literal(text))

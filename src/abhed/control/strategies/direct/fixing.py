@@ -5,17 +5,17 @@ from collections.abc import Iterator
 
 from abhed.control.strategies.direct import merging, outline, prompts, ranking, review
 from abhed.control.strategies.direct.attempts import Job
-from abhed.control.strategies.direct.changing import constants
 from abhed.control.strategies.direct.checks import Verdict
+from abhed.control.strategies.direct.context import constants, head_of, surroundings
 from abhed.control.strategies.direct.finding import likely_files
 from abhed.control.strategies.direct.outline import Lines
 from abhed.control.strategies.direct.ranking import Place
-from abhed.control.strategies.direct.splices import reindented
+from abhed.control.strategies.direct.splices import differences, reindented, spliced
 from abhed.control.strategies.direct.wording import occurs, parse, unique
 from abhed.control.strategies.direct.workspace import Steps
 
 MOST_ATTEMPTS = 16
-_SUSPECTS, _FILES, _TEST_LINES = 3, 8, 12
+_SUSPECTS, _FILES, _TEST_LINES, _HUNKS = 3, 8, 12, 4
 
 
 def fix(job: Job) -> Steps[None]:
@@ -37,21 +37,29 @@ def fix(job: Job) -> Steps[None]:
 
 
 def _improves(job: Job, old: Verdict, place: Place, reply: Lines, seen: set[Lines]) -> Steps[bool]:
+    """Try the reply, and each of its changes alone. The smallest that does best is kept."""
     path, before = place.path, job.workspace.files[place.path]
     shown = ranking.excerpt([place], before)
     # With a check to judge it, a line may change that the request says nothing about.
     request = job.request if place.function else parse("\n".join(prompts.picked(before, shown)), [])
-    after = merging.merged(request, path, before, shown, reply)
-    after = review.with_standard_imports(path, before, after)
-    if after == before or after in seen or review.broken(path, after):
-        return False
-    seen.add(after)
-    verdict = None if (yield from job.workspace.put(path, after)) else (yield from job.recheck())
-    if verdict and verdict.failures < old.failures:
-        job.verdict = verdict
-        return True
-    yield from job.workspace.put(path, before)
-    return False
+    whole = merging.merged(request, path, before, shown, reply)
+    hunks = [(a, b, whole[c:d]) for a, b, c, d in differences(before, whole)]
+    parts = [spliced(before, [each]) for each in hunks] if len(hunks) <= _HUNKS else []
+    best, fewest = before, old.failures
+    for candidate in (*parts, whole):
+        after = review.with_standard_imports(path, before, candidate)
+        if after == before or after in seen or review.broken(path, after):
+            continue
+        seen.add(after)
+        if review.shrunk(path, before, after) or (yield from job.workspace.put(path, after)):
+            continue
+        verdict = yield from job.recheck()
+        if verdict and verdict.failures < fewest:
+            best, fewest, job.verdict = after, verdict.failures, verdict
+        if not fewest:
+            break
+    yield from job.workspace.put(path, best)
+    return best != before
 
 
 def _plans(
@@ -65,35 +73,9 @@ def _plans(
             lines = job.workspace.files[place.path]
             part = prompts.picked(lines, ranking.excerpt([place], lines))
             yield place, prompts.fix(told, place.path, part, failure), heat
-            if head := _head(place, lines):
-                context = _surroundings(place, lines)
+            if head := head_of(place, lines):
+                context = surroundings(job.request, place, lines)
                 yield place, prompts.rewrite(told, place.path, head, context, tests), heat
-
-
-def _head(place: Place, lines: Lines) -> Lines:
-    """A function's comments, signature and docstring."""
-    if place.function is None:
-        return ()
-    end, notes = place.function.start + 1, outline.commentary(lines)
-    while end < place.end and not lines[end - 1].rstrip().endswith((":", "{")):
-        end += 1
-    end = end if end < place.end else place.function.start + 1
-    while end in notes:
-        end += 1
-    return lines[place.start : end] if end < place.end else ()
-
-
-def _surroundings(place: Place, lines: Lines) -> str:
-    """What a function's body relies on: constants, its class's fields, and functions it calls."""
-    body = "\n".join(lines[place.start : place.end])
-    above = outline.ancestors(place.path, lines, place.start)
-    numbers = {*constants(lines, body), *above}
-    for each in outline.functions(place.path, lines):
-        sibling = above and above == outline.ancestors(place.path, lines, each.start)
-        builds = sibling and each.name in ("__init__", "constructor", "initialize")
-        if each != place.function and (builds or f"{each.name}(" in body):
-            numbers.update(range(each.start, min(each.end, each.start + 8)))
-    return prompts.shown(place.path, prompts.picked(lines, sorted(numbers))) if numbers else ""
 
 
 def _investigate(job: Job, verdict: Verdict) -> Steps[tuple[str, list[Place]]]:

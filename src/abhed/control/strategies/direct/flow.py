@@ -3,10 +3,10 @@
 import re
 
 from abhed.control.strategies.direct import mechanical, outline, prompts
+from abhed.control.strategies.direct.answering import answer
 from abhed.control.strategies.direct.attempts import Job
-from abhed.control.strategies.direct.changing import change, excerpts, new_files
+from abhed.control.strategies.direct.changing import change, new_files
 from abhed.control.strategies.direct.checks import about_failure, find_check
-from abhed.control.strategies.direct.finding import likely_files
 from abhed.control.strategies.direct.fixing import fix
 from abhed.control.strategies.direct.wording import (
     ADDING,
@@ -19,9 +19,7 @@ from abhed.control.strategies.direct.wording import (
 from abhed.control.strategies.direct.workspace import Refusal, Steps, Workspace
 from abhed.control.strategies.moves import Brief, use
 from abhed.core.events import Stopped
-from abhed.core.messages import Options
 
-_ANSWER_ROOM, _ANSWER_TOKENS = 1800, 250
 _FOLLOWS = (
     r"(?i)\b(?:callers?|calls?|call sites?|references?|uses|usages?|imports?|occurrences?|mentions?"
     r"|everywhere|across|throughout|all files|accordingly"
@@ -36,7 +34,7 @@ def direct(brief: Brief) -> Steps[Stopped]:
     request = yield from _understood(brief, workspace)
     job = Job(request, workspace, prompts.Model())
     if brief.setup.mode == "plan" or is_question(brief.prompt):
-        return Stopped("completed", answer=(yield from _answer(job)))
+        return Stopped("completed", answer=(yield from answer(job)))
     try:
         end = yield from _work(job, brief.setup.verify)
     except Refusal as refusal:
@@ -64,24 +62,15 @@ def _understood(brief: Brief, workspace: Workspace) -> Steps[Request]:
     return request
 
 
-def _answer(job: Job) -> Steps[str]:
-    files = yield from likely_files(job.request, job.workspace)
-    if sum(len(line) + 1 for lines in files.values() for line in lines) <= _ANSWER_ROOM:
-        context = "".join(prompts.shown(path, lines) for path, lines in reversed(files.items()))
-    else:
-        context = excerpts(job.request, files, _ANSWER_ROOM)
-    question = prompts.answer(job.request.text, context)
-    said, _ = yield from job.model.ask(question, "", Options(_ANSWER_TOKENS, temperature=0.0))
-    return said.strip()
-
-
 def _work(job: Job, verify: str | None) -> Steps[Stopped]:
     request, workspace = job.request, job.workspace
     said, rest = [], []
     for clause in clauses(request.text):
         if done := (yield from mechanical.carry_out(clause, request, workspace)):
             said.append(done)
-        elif commands(clause) and not (said and re.search(_FOLLOWS, clause)):
+        elif commands(clause) and not (
+            said and re.search(_FOLLOWS, clause) and not commands(clause, ADDING)
+        ):
             rest.append(clause)
     if said and rest:
         named = [path for path in request.named if path not in " ".join(rest)]

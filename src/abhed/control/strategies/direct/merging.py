@@ -6,6 +6,7 @@ A weak model drops lines, rewords comments and adds examples. None of that reach
 import re
 from collections.abc import Iterator
 from difflib import SequenceMatcher
+from functools import partial
 from itertools import pairwise
 
 from abhed.control.strategies.direct import outline
@@ -15,6 +16,7 @@ from abhed.control.strategies.direct.splices import Splice, differences, reinden
 from abhed.control.strategies.direct.wording import (
     ADDING,
     REMOVING,
+    SECTIONS,
     Request,
     clauses,
     commands,
@@ -24,7 +26,6 @@ from abhed.control.strategies.direct.wording import (
 
 _ABOUT_COMMENTS = r"comments?|commented|docstrings?|document\w*|jsdoc|javadoc|typos?|todo"
 _ELISION = r"(?i)\s*(?:\.\.\.|…|(?:#|//|/\*|<!--) *(?:\.\.\.|rest of|existing|other |same as).*)$"
-_REMARK = r"""\s+(?:#|//|;) [^"']*$"""
 _ALIKE = 0.55
 
 
@@ -37,7 +38,9 @@ def merged(request: Request, path: str, lines: Lines, shown: list[int], reply: L
     splices: list[Splice] = []
     for old in olds:
         if new := next((each for each in reversed(news) if each.name == old.name), None):
-            body = _function(request, lines[old.lead : old.end], _moved(reply, new, lines, old))
+            body = _function(
+                request, path, lines[old.lead : old.end], _moved(reply, new, lines, old)
+            )
             splices.append((old.lead, old.end, body))
     loose = [at for at in shown if not any(each.lead <= at < each.end for each in olds)]
     if any(lines[at].strip() for at in loose) or not olds:
@@ -62,7 +65,7 @@ def _key(line: str) -> str:
     return "".join(line.replace("'", '"').split()).rstrip(",;")
 
 
-def _function(request: Request, old: Lines, new: list[str]) -> list[str]:
+def _function(request: Request, path: str, old: Lines, new: list[str]) -> list[str]:
     """The model's code, with the comments, decorators and spelling of lines that it had."""
     if any(re.match(_ELISION, line) for line in new if line not in old):
         return list(old)
@@ -72,8 +75,10 @@ def _function(request: Request, old: Lines, new: list[str]) -> list[str]:
     notes |= {at for at, line in enumerate(old) if not line.strip()}
     code = [at for at in range(len(old)) if at not in notes]
     new = [line for at, line in enumerate(new) if at not in theirs and line.strip()]
+    if len(new) == 1 < len(code) and new[0].endswith((":", "{")):
+        return list(old)
     splices: list[Splice] = []
-    for a, b, c, d in differences([old[at] for at in code], new, _code_key):
+    for a, b, c, d in differences([old[at] for at in code], new, partial(_code_key, path)):
         gone = [at for at in code[a:b] if not old[at].lstrip().startswith(("@", "#["))]
         fresh = new[c:d]
         if a == 0 and gone and fresh and old[gone[0]].startswith(("export ", "pub ")):
@@ -94,8 +99,8 @@ def _function(request: Request, old: Lines, new: list[str]) -> list[str]:
     return list(spliced(old, splices))
 
 
-def _code_key(line: str) -> str:
-    return indent(line) + _key(re.sub(_REMARK, "", line))
+def _code_key(path: str, line: str) -> str:
+    return indent(line) + _key(line.removesuffix(outline.remark(path, line)))
 
 
 def _insertion_point(old: Lines, code: list[int], index: int) -> int:
@@ -143,7 +148,7 @@ def _loose(
                 yield at, at, _wanted(request, path, fresh, old)
                 fresh = []
                 if _asked(request, lines[number], line):
-                    yield number, number + 1, [_styled(line, lines[number], path)]
+                    yield number, number + 1, [_styled(request, path, lines[number], line)]
             at = number + 1
         yield at, at, _wanted(request, path, fresh, old)
 
@@ -203,18 +208,20 @@ def _bears_on(request: Request, line: str) -> bool:
 
 
 def _asked(request: Request, old: str, new: str) -> bool:
-    if request.says(r"typos?|\w*spel\w+|syntax"):
-        return True
-    return _bears_on(request, old) or bool((stems(new) - stems(old)) & request.terms)
+    if request.says(r"typos?|\w*spel\w+"):
+        was, now = (re.findall(r"\w+", line) for line in (old, new))
+        swaps = [(" ".join(was[a:b]), " ".join(now[c:d])) for a, b, c, d in differences(was, now)]
+        return bool(swaps) and all(SequenceMatcher(None, *each).ratio() > _ALIKE for each in swaps)
+    gained = stems(new) - stems(old)
+    return request.says("syntax") or _bears_on(request, old) or bool(gained & request.terms)
 
 
-def _styled(new: str, old: str, path: str) -> str:
-    """The new line, with the old one's indentation, and its comment if the model dropped it."""
+def _styled(request: Request, path: str, old: str, new: str) -> str:
+    """The new line, with the old one's indentation and comment."""
     new = new if outline.is_code(path) else indent(old) + new.lstrip()
-    if outline.language(path) not in ("markdown", "text"):
-        kept = re.search(_REMARK, old)
-        new = re.sub(_REMARK, "", new) + (kept[0] if kept else "")
-    return new
+    if request.says(_ABOUT_COMMENTS):
+        return new
+    return new.removesuffix(outline.remark(path, new)) + outline.remark(path, old)
 
 
 def _wanted(request: Request, path: str, fresh: list[str], old: list[str]) -> list[str]:
@@ -228,12 +235,12 @@ def _wanted(request: Request, path: str, fresh: list[str], old: list[str]) -> li
     ]
     if not bearing:
         return []
-    if outline.is_code(path):
+    if outline.is_code(path) or request.says(f"{SECTIONS}|paragraph|rule|target"):
         return fresh
     start = bearing[0] - (bearing[0] > 0 and not fresh[bearing[0] - 1].strip())
     end = max(outline.block_end(fresh, at) for at in bearing)
     end += end < len(fresh) and not fresh[end].strip() and not "".join(fresh[end:]).strip()
-    return fresh[start:end]
+    return fresh if "```" in "".join(fresh) else fresh[start:end]
 
 
 def _with_commas(lines: Lines) -> Lines:

@@ -41,7 +41,7 @@ _FUNCTIONS = (
     r"(?:[\w:<>\[\],*&]+\s+)*[*&]*([\w$]+)\s*\([^;()\"']*\)[\w\s:,<>\[\]|]*\{",
 )
 _ALLMAN = r"\s*(?!else\b)(?:[\w:<>\[\],*&]+\s+)+[*&]*(\w+)\s*\([^;]*\)\s*$"
-COMMENT = r"\s*(?:#(?!include|define|if|endif|\[|!)|//|/\*|\*(?: |/|$)|-- )"
+COMMENT = r"\s*(?:#+(?:\s|$)|//|/\*|\*(?: |/|$)|-- )"
 IMPORT = (
     r"(?:import\s|from\s+\S+\s+import\s|#include\b|use\s|using\s|require[ _]"
     r"|(?:const|let|var)\s.*=\s*require\()"
@@ -99,7 +99,7 @@ def definitions(path: str, lines: Lines) -> tuple[Definition, ...]:
             at += 1
             continue
         lead = at
-        while lead and re.match(rf"{COMMENT}|\s*(?:@|#\[)", lines[lead - 1]):
+        while lead and re.match(rf"{indent(line)} ?(?=\S)(?:{COMMENT}|@|#\[)", lines[lead - 1]):
             lead -= 1
         container = match.re.pattern == _CONTAINER
         found.append(Definition(match[1], lead, at, block_end(lines, at), container))
@@ -159,6 +159,19 @@ def ancestors(path: str, lines: Lines, at: int) -> list[int]:
         found.append(parent)
         parent = above[parent]
     return found
+
+
+def comment_mark(path: str) -> str:
+    hashed = not is_code(path) or language(path) in ("python", "bash", "ruby", "perl")
+    return "#" if hashed else "--" if language(path) == "lua" else "//"
+
+
+def remark(path: str, line: str) -> str:
+    """The comment at the end of a line of code, with the space before it."""
+    if language(path) in ("markdown", "text", "html", "json"):
+        return ""
+    found = re.search(rf"""(?<=\S)\s+{comment_mark(path)} [^"']*$""", line)
+    return found[0] if found else ""
 
 
 def commentary(lines: Sequence[str]) -> set[int]:

@@ -12,7 +12,8 @@ def with_needs(request: Request, path: str, before: Lines, after: Lines, reply: 
     """Bring over the reply's imports, constants and helpers that the changed code uses."""
     for each in outline.functions(path, reply):
         known = {other.name for other in outline.definitions(path, after)}
-        used = occurs(each.name, "\n".join(line for line in after if line not in before))
+        fresh = "\n".join(line for line in after if line not in before)
+        used = re.search(rf"(?:(?<![.\w])|\b(?:self|this)\.){re.escape(each.name)}\b", fresh)
         if each.name not in known and used:
             after = with_definition(request, path, after, reply, each)
     fresh = "\n".join(line for line in after if line not in before)

@@ -113,14 +113,26 @@ def edit(request: str, path: str, part: Lines, context: str, turn: int, fault: s
     return Question(path, text, f"The {noun} after this change ({request}):", repeats=part)
 
 
+def edit_from(
+    request: str, path: str, part: Lines, context: str, head: Lines, fault: str
+) -> Question:
+    """For a model that only copied a function: its body opens with the request, as a comment."""
+    remark = (
+        f"{outline.indent(head[0])}    {outline.comment_mark(path)} {' '.join(request.split())}"
+    )
+    plain = edit(request, path, part, context, 0, fault)
+    return Question(path, plain.text, plain.lead, (*head, remark), part)
+
+
 def create(request: str, path: str, context: str, fault: str) -> Question:
     text = f"{context}{request}\n{fault}".strip()
     return Question(path, text, f"Here is the content of {path}:")
 
 
-def define(request: str, path: str, name: str, context: str, fault: str) -> Question:
-    text = f"{context}{request}\n{fault}".strip() + f"\nWrite only `{name}`."
-    return Question(path, text, f"Here is `{name}`:")
+def define(request: str, path: str, name: str, context: str, fault: str, begun: Lines) -> Question:
+    subject = f"`{name}`" if name else "the new function"
+    text = f"{context}{request}\n{fault}".strip() + f"\nWrite only {subject}."
+    return Question(path, text, f"Here is {subject}:", begun)
 
 
 def fix(request: str, path: str, part: Lines, failure: str) -> Question:

@@ -14,6 +14,10 @@ from abhed.control.strategies.direct.wording import QUOTED, Request, occurs, par
 LONGEST_FUNCTION = 60
 _AROUND, _SECTION = 5, 24
 _NAMED, _EXACT = 12.0, 2.0
+_KEY = (
+    r"\s*(?:#define (\w+)|#+ (.+)|\[+([^]]+)\]+$|(?:\w+ )*(?:class|struct) (\w+)"
+    r"""|(?:\w+ )*["']?([\w.$-]+)["']?\s*[:?]?[=:])"""
+)
 
 
 class Place(Struct, frozen=True):
@@ -42,13 +46,17 @@ def ranked(request: Request, files: Mapping[str, Lines]) -> list[Place]:
         above = [lines[at] for at in outline.ancestors(place.path, lines, place.start)]
         around = stems(" ".join(above if request.named else [*above, place.path]))
         score = weight(terms) + 0.9 * weight((around & request.terms) - terms)
-        score += _EXACT * sum(occurs(each, text) for each in request.exact)
+        score += _EXACT * sum(occurs(each, text) for each in request.exact if len(each) > 1)
+        # A long body matches many words by chance.
+        score /= 1 + 0.2 * math.log(place.end - place.start)
         name = place.function.name if place.function else _key(text)
         if parts := stems(name):
             score += weight(parts & request.terms) * len(parts & request.terms) / len(parts)
+        if any(request.names(key) for key in map(_key, above) if key):
+            score += _NAMED / 2
         if name and request.names(name):
             score += _NAMED
-        elif place.function and request.mentions(name):
+        elif name and request.mentions(name) and (place.function or name[0].isupper()):
             score += _NAMED / 3
         if not place.function and re.match(f"{outline.COMMENT}|{outline.IMPORT}", text):
             score *= 1 if request.says("comment|import") or not outline.is_code(place.path) else 0.5
@@ -69,9 +77,9 @@ def _places(path: str, lines: Lines) -> list[Place]:
 
 
 def _key(line: str) -> str:
-    """The name that a line gives a value to."""
-    found = re.match(r"""\s*(?:#define (\w+)|(?:\w+ )*["']?([\w.$-]+)["']?\s*[:?]?[=:])""", line)
-    return found[1] or found[2] if found else ""
+    """The name that a line gives to a value, a class or a section."""
+    found = re.match(_KEY, line)
+    return found[found.lastindex or 0] if found else ""
 
 
 def targets(request: Request, path: str, lines: Lines) -> list[Place]:
@@ -80,7 +88,9 @@ def targets(request: Request, path: str, lines: Lines) -> list[Place]:
     if not places:
         return []
     chosen = [places[0]]
-    chosen += [each for each in places if each.function and request.names(each.function.name)]
+    named = [each for each in places if each.function and request.names(each.function.name)]
+    # Of methods with one name, only the class that fits best is meant.
+    chosen += {each.function and each.function.name: each for each in reversed(named)}.values()
     if request.says("every|all|each|both"):
         floor = 0.5 if places[0].score < _NAMED else 0.8
         chosen += [each for each in places if each.score >= floor * places[0].score]
@@ -89,8 +99,13 @@ def targets(request: Request, path: str, lines: Lines) -> list[Place]:
     )
     for part in parts if len(parts) > 1 else ():
         best = ranked(parse(part, []), {path: lines})[0]
-        if not best.function and best.score >= 0.4 * places[0].score:
+        pointed = not best.function or occurs(best.function.name, part)
+        if pointed and best.score >= 0.4 * places[0].score:
             chosen.append(best)
+    for each in outline.definitions(path, lines):
+        if each.container and each.start == places[0].start:
+            members = [one for one in _places(path, lines) if each.start < one.start < each.end]
+            chosen += members if each.end - each.start <= _SECTION else members[:3]
     return list({each.start: each for each in reversed(chosen[:12])}.values())[::-1]
 
 
@@ -112,7 +127,11 @@ def _around(place: Place, lines: Lines) -> list[int]:
         return (
             0 <= number < len(lines)
             and not any(each.start <= number < each.end for each in functions)
-            and (head is None or head in outline.ancestors(path, lines, number))
+            and (
+                head is None
+                or not lines[number].strip()
+                or head in outline.ancestors(path, lines, number)
+            )
         )
 
     end = at + 1

@@ -24,6 +24,9 @@ _EXAMPLE = (
     r"`?\b(\w+\((?:[^()\n]|\([^()\n]*\))*\))`? *(?:should |must |will |to )?"
     rf"(?:returns?|gives?|is|be|equals?|yields?|==|=>|->|→|=) *({_LITERAL})"
 )
+_SHORTENING = (
+    rf"{REMOVING}|rewrite|simplify|refactor|replace|shorten|instead|comprehension|use|using"
+)
 _SECONDS = 10
 
 
@@ -61,7 +64,12 @@ def with_standard_imports(path: str, before: Lines, after: Lines) -> Lines:
 def doubts(request: Request, path: str, before: Lines, after: Lines) -> list[str]:
     """Signs that a change is not the one asked for. Each is worded for the model."""
     unknown = sorted(unknown_names(path, after) - unknown_names(path, before))
+    unknown += sorted(_unknown_members(after) - _unknown_members(before))
     found = [f"Do not use `{name}`, which is not defined." for name in unknown]
+    if shrunk(path, before, after) and not request.says(_SHORTENING):
+        found.append("Keep all the code that is there.")
+    idle = sorted(_idle_parameters(path, after) - _idle_parameters(path, before))
+    found += [f"The body must use `{name}` as described." for _, name in idle]
     if request.says(REMOVING) and before:
         return found
     wanted = re.split(r"(?i)\b(?:for example|e\.g\.|such as|so that \w+\()", request.gist)[0]
@@ -69,9 +77,42 @@ def doubts(request: Request, path: str, before: Lines, after: Lines) -> list[str
     wanted = re.sub(rf"\b(?:instead of|from|not|than) (?:{QUOTED}|\S+)", "", wanted)
     text = _squeezed("\n".join(after))
     for each in request.exact:
-        plain = re.fullmatch(r"[\w .,:!/@-]+", each) and not re.fullmatch(r"[A-Z]{2,5}|\d", each)
+        # The name of a technology, or a number with a unit, need not be there to the letter.
+        bare = re.search(rf"(?<!\S){re.escape(each)}(%| \w)?", wanted)
+        proper = each[0].isupper() and not re.search("_|Error", each)
+        loose = bare and (proper or (each[0].isdigit() and bare[1]))
+        plain = re.fullmatch(r"[\w .,:!/@-]{2,}", each) and not loose
         if plain and each in wanted and each not in request.absent and _squeezed(each) not in text:
             found.append(f"It must contain `{each}`.")
+    return found
+
+
+def shrunk(path: str, before: Lines, after: Lines) -> bool:
+    """Whether a function has shrunk by more than a third, and by several lines."""
+    sizes = {each.name: each.end - each.start for each in outline.functions(path, after)}
+    olds = {each.name: each.end - each.start for each in outline.functions(path, before)}
+    return any(size - sizes.get(name, 0) > max(3, size / 3) for name, size in olds.items())
+
+
+def _unknown_members(lines: Lines) -> set[str]:
+    """Fields that are read and never given a value. A base class could, so those files pass."""
+    text = "\n".join(lines)
+    if re.search(r"class \w+(?:\(\w| extends )", text):
+        return set()
+    members = set(re.findall(r"\b((?:self|this)\.([A-Za-z]\w*))", text))
+    given = r"\.{0}\b[^=(\n]*? = |(?<![.\w]){0}\b"
+    return {use for use, name in members if not re.search(given.format(name), text)}
+
+
+def _idle_parameters(path: str, lines: Lines) -> set[tuple[str, str]]:
+    """Each parameter that its function never mentions again, after the function's name."""
+    found, notes = set(), outline.commentary(lines)
+    for each in outline.functions(path, lines):
+        code = "\n".join(lines[at] for at in range(each.start, each.end) if at not in notes)
+        head = re.search(rf"{re.escape(each.name)}\W*\((.*)\)", lines[each.start])
+        for name in re.findall(r"(?:^|, )([a-z]\w*)(?= ?[=:,]|$)", head[1] if head else ""):
+            if name not in ("self", "cls") and len(re.findall(rf"\b{name}\b", code)) == 1:
+                found.add((each.name, name))
     return found
 
 

@@ -13,8 +13,11 @@ CHANGING = (
     "|switch|swap|extend|handle|use|give|let|have|document|sort|mark|pin|upgrade|simplify"
     "|comment|uncomment"
 )
-KINDS = "function|method|class|helper|struct|subroutine|func|procedure"
+KINDS = "function|method|class|dataclass|helper|struct|subroutine|func|procedure"
+SECTIONS = "section|block|table|heading"
 QUOTED = r"""`[^`\n]+`|"[^"\n]*"|(?<!\w)'[^'\n]*'(?!\w)|“[^”\n]*”|‘[^’\n]*’"""
+VALUE = rf"(?:{QUOTED}|[\w$#@/-](?:[\w$.:/@-]*[\w/])?(?:\(\))?)"
+EVERYWHERE = "every|everywhere|all|across|throughout|wherever|both|each"
 
 _COURTESY = r"(?i)^(?:\W*(?:please|now|also|then|just|hi|(?:can|could|would|will) you)\b)*[\s,]*"
 _PLACE = r"(?i)^(?:in|inside|for|at|under|according to|looking at|based on|across) [^,]+, *"
@@ -30,8 +33,9 @@ _PATH = (
 _FILLER = frozenset(
     re.findall(
         r"\w+",
-        f"""{CHANGING.replace("get rid of", "")} {KINDS} a an the this that these those it its is are
-        was be been to of in on at by for from with as and or but not no so if when than then there
+        f"""{CHANGING.replace("get rid of", "")} {KINDS} a an the this that these those it its
+        is are was be been to of in on at by for from with as and or but not no so if when than then
+        there
         should must can will would do does did please file line code new now also only all any each
         every which what where who how why me my we our you i has instead into currently keep leave
         else everything other unchanged called named same s t""",
@@ -62,6 +66,7 @@ class Request(Struct, frozen=True):
         """Whether it speaks of `name` as code, and not as a word that happens to match."""
         word = re.escape(name)
         marked = rf"(?:{KINDS}|called|named) {word}\b|\b{word}(?:\(| (?:{KINDS})\b)|\w\.{word}\b"
+        marked += rf"|(?i:\b{word}\W? (?:{SECTIONS})\b)|\[{word}\]|\b{word}\.\w"
         return name in self.exact or bool(re.search(marked, self.gist))
 
 
@@ -149,3 +154,8 @@ def occurs(text: str, within: str) -> bool:
 
 def unique(items: list[str]) -> tuple[str, ...]:
     return tuple(dict.fromkeys(items))
+
+
+def bare(value: str) -> str:
+    """A value without its quotes, or the parentheses that mark it as a function."""
+    return (value[1:-1] if re.fullmatch(QUOTED, value) else value).removesuffix("()")
