@@ -31,6 +31,7 @@ from abhed.execution.sandbox import Sandbox
 from abhed.inference.model import Model
 from abhed.inference.router import Router
 from abhed.policy.gate import Gate
+from abhed.tools.search import Search
 from abhed.tools.skills import skill_tool
 from abhed.tools.tool import Tool
 
@@ -107,6 +108,8 @@ async def open_session(
         checkpoints = Checkpoints(config, sandbox, session_id)
         workspace = Workspace(config, sandbox, checkpoints)
         stack.push_async_callback(workspace.close)
+        search = Search(sandbox, router)
+        stack.push_async_callback(search.close)
         parts = Parts(
             config=config,
             store=stores.events,
@@ -114,6 +117,7 @@ async def open_session(
             workspace=workspace,
             gate=Gate(config, sandbox),
             router=router,
+            search=search,
             secrets=secrets,
             user=user or _user(),
             attended=attended,

@@ -17,6 +17,7 @@ from abhed.execution.sandbox import Sandbox
 from abhed.inference.model import Model
 from abhed.inference.router import Router
 from abhed.policy.gate import Gate, HookResult, Scope
+from abhed.tools.search import Search
 from abhed.tools.tool import Tool
 
 
@@ -30,6 +31,7 @@ class Parts:
     workspace: Workspace
     gate: Gate
     router: Router
+    search: Search
     secrets: Secrets
     user: str
     attended: bool

@@ -66,8 +66,8 @@ class Session:
         self._idle.set()
         self.opening: list[Event] = []
         """What follows the `started` of a session that has no events yet."""
-        tools = [*self._shell.tools, READ, WRITE, EDIT, GREP, GLOB, task_tool(self)]
-        tools += [*session_tools(self.agent), *parts.tools]
+        tools = [*self._shell.tools, READ, WRITE, EDIT, GREP, GLOB, parts.search.tool]
+        tools += [task_tool(self), *session_tools(self.agent), *parts.tools]
         self.agent.tools = {tool.spec.name: tool for tool in tools}
         if len(self.agent.tools) < len(tools):
             names = [tool.spec.name for tool in tools]

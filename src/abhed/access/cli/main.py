@@ -20,6 +20,8 @@ COMMANDS = {
     "policy": ("policy", "explain how a call would be judged"),
     "models": ("models", "add, probe and list models"),
     "doctor": ("doctor", "check the settings, the sandbox and the endpoints"),
+    "index": ("search", "build or update the search index"),
+    "search": ("search", "search the workspace"),
     "mcp": ("mcp", "add, list and remove MCP servers"),
     "lsp": ("editors", "serve an editor over the Language Server Protocol"),
     "acp": ("editors", "serve an editor over the Agent Client Protocol"),
