@@ -1,8 +1,8 @@
 """Recall@5, MRR, latency and tokens for each tier, for the router and for ripgrep.
 
 A model wrote the queries in queries.tsv and labelled their answers, before there was any ranking to
-tune. An answer is a file for a question or an outline, and a file and line for the rest. Recall@5 is
-the share of queries with an answer among the first five hits. MRR looks at the first ten.
+tune. An answer is a file for a question or an outline, and a file and line for the rest. Recall@5
+is the share of queries with an answer among the first five hits. MRR looks at the first ten.
 """
 
 import csv

@@ -14,7 +14,7 @@ _LINES, _CODE_SIZE, _PROSE_SIZE, _LINE_SIZE = 70, 4000, 1200, 2000
 _GIST_SIZE = 420
 _ABOVE = ("//", "/*", "*", "#", "@", "[", "template")
 _COMMENT = r'(?m)(?://+[!]?|#|/\*+|^[ \t]*\*)[ \t]+(.+)|"""((?s:.*?))"""'
-_BOILERPLATE = r"(?i)copyright|licen[sc]e|spdx-"
+_LICENCE = r"(?i)copyright|licensed (?:to|under)|spdx-"
 _KEYWORDS = """as bool break case class const continue def else err false fn for from func function
 if import in int is let new nil none not null private public return self static str string struct
 this true type var void"""
@@ -100,13 +100,16 @@ def _runs(
             start, size = number + 1, 0
 
 
+def _without_licence(chunk: Chunk, lines: list[str]) -> str:
+    text = chunk.text(lines)
+    first, *rest = re.split(r"\n\r?\n", text, maxsplit=1)
+    return "".join(rest) if chunk.start == 1 and re.search(_LICENCE, first[:200]) else text
+
+
 def _prose(path: str, text: str) -> str:
-    """Comments and docstrings, but for a licence at the top."""
+    """Comments and docstrings."""
     if path.lower().endswith(PROSE):
         return text
-    blocks = text.split("\n\n", 1)
-    if re.search(_BOILERPLATE, blocks[0][:200]):
-        text = "".join(blocks[1:])
     return " ".join(line or block for line, block in re.findall(_COMMENT, text))
 
 
@@ -115,7 +118,7 @@ def document(chunk: Chunk, lines: list[str]) -> Document:
     fields = {
         "title": spelled_name(chunk.title),
         "path": spelled_name(os.path.splitext(chunk.path)[0]),
-        "prose": spelled_out(_prose(chunk.path, text)),
+        "prose": spelled_out(_prose(chunk.path, _without_licence(chunk, lines))),
         "body": spelled_out(text),
     }
     return Document(chunk.key, chunk.path, fields)
@@ -123,7 +126,7 @@ def document(chunk: Chunk, lines: list[str]) -> Document:
 
 def gist(chunk: Chunk, lines: list[str], size: int = _GIST_SIZE) -> str:
     """The chunk as plain words, the most telling first: small text models read those best."""
-    text, place = chunk.text(lines), os.path.splitext(chunk.path)[0].split("/")[-3:]
+    text, place = _without_licence(chunk, lines), os.path.splitext(chunk.path)[0].split("/")[-3:]
     prose = " ".join(_prose(chunk.path, text).split())
     head = f"{' '.join(split(' '.join(place)))}: {' '.join(split(chunk.title))}. "
     if chunk.path.lower().endswith(PROSE):

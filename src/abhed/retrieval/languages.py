@@ -71,7 +71,8 @@ _TYPESCRIPT = (
     _SCRIPT
     + _named(
         prototype="function_signature method_signature abstract_method_signature",
-        type="abstract_class_declaration interface_declaration type_alias_declaration enum_declaration",
+        type="abstract_class_declaration interface_declaration type_alias_declaration "
+        "enum_declaration",
         module="internal_module",
     )
     + """

@@ -24,7 +24,7 @@ _NOUN = "(?:function|method|class|struct|type|interface|trait|enum|constant|macr
 _PARTS = {
     "<name>": rf"(?:the )?(?:{_NOUN} )?(?P<subject>{_NAME})[!?]?(?:\(\))?(?: {_NOUN})?"
     r"(?: (?:in|at) (?P<path>\S*[./]\S*?)(?::(?P<line>\d+))?)?",
-    "<path>": r"(?:the )?(?:file )?(?P<subject>\S*[./]\S*)",
+    "<file>": r"(?:the )?(?:file )?(?P<subject>\S*[./]\S*)",
 }
 _FORMS: tuple[tuple[Kind, str], ...] = (
     ("callers", "(?:callers?|call ?sites|calls)(?: of| to| for|:)? <name>"),
@@ -43,11 +43,11 @@ _FORMS: tuple[tuple[Kind, str], ...] = (
     ("definition", "where (?:is|are) <name>(?: defined| declared| implemented)?"),
     ("definition", "<name> definition"),
     ("definition", f"(?:def|fn|func|{_NOUN}) <name>"),
-    ("outline", "(?:outline|structure|symbols|functions|classes|methods)(?: of| in|:)? <path>"),
+    ("outline", "(?:outline|structure|symbols|functions|classes|methods)(?: of| in|:)? <file>"),
     ("outline", "(?:outline|methods|members)(?: of| in|:)? <name>"),
-    ("outline", "what(?: is|'s) (?:defined )?in <path>"),
-    ("outline", "<path> outline"),
-    ("map", "(?:repo |repository |code ?base |project )?(?:map|overview)(?: of| for|:)? <path>"),
+    ("outline", "what(?: is|'s) (?:defined )?in <file>"),
+    ("outline", "<file> outline"),
+    ("map", "(?:repo |repository |code ?base |project )?(?:map|overview)(?: of| for|:)? <file>"),
     ("map", "(?:repo|repository|code ?base|project)[ -]?(?:map|overview|structure|outline)"),
     ("map", "(?:map|overview|structure|outline) of (?:the |this )?(?:repo\\w*|code ?base|project)"),
 )
