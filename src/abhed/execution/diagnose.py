@@ -3,16 +3,31 @@
 from msgspec.structs import replace
 
 from abhed.core.errors import AbhedError
+from abhed.core.events import Json
 from abhed.core.settings.schema import Config
 from abhed.execution.launch import memory_limit
 from abhed.execution.sandbox import Sandbox
 
 
-async def diagnose(config: Config) -> list[tuple[bool, str]]:
-    """Pairs of whether all is well, and a sentence. It changes nothing in the workspace."""
+def _in_place(config: Config) -> Sandbox:
     settings = replace(config.settings.sandbox, copy=False)
     config = replace(config, settings=replace(config.settings, sandbox=settings))
-    sandbox = Sandbox(config, attended=True)
+    return Sandbox(config, attended=True)
+
+
+async def network_of(config: Config) -> tuple[str, Json]:
+    """The tier, and the sockets, interfaces and routes that its commands have."""
+    sandbox = _in_place(config)
+    try:
+        await sandbox.start()
+        return sandbox.tier, (await sandbox.call("network.survey"))[0]
+    finally:
+        await sandbox.close()
+
+
+async def diagnose(config: Config) -> list[tuple[bool, str]]:
+    """Pairs of whether all is well, and a sentence. It changes nothing in the workspace."""
+    settings, sandbox = config.settings.sandbox, _in_place(config)
     try:
         await sandbox.start()
         checked = " and passes its self-test" if sandbox.tier != "none" else ""

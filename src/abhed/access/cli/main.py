@@ -23,6 +23,7 @@ COMMANDS = {
     "index": ("search", "build or update the search index"),
     "search": ("search", "search the workspace"),
     "mcp": ("mcp", "add, list and remove MCP servers"),
+    "broker": ("broker", "run the egress broker, or check its audit log"),
     "lsp": ("editors", "serve an editor over the Language Server Protocol"),
     "acp": ("editors", "serve an editor over the Agent Client Protocol"),
     "completion": ("completion", "print a script for shell completion"),

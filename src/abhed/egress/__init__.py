@@ -1,0 +1,1 @@
+"""The egress broker, which is the only part that talks outward, and its client."""
