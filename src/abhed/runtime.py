@@ -82,6 +82,7 @@ async def open_session(
     stores: Stores | None = None,
     router: Router | None = None,
     user: str | None = None,
+    tenant: str = "local",
 ) -> AsyncIterator[Session]:
     """`attended` says that the caller will answer approvals. `launched` is a head start.
 
@@ -126,6 +127,10 @@ async def open_session(
         )
         checkpoints.on_left_out = lambda text: parts.news.append(Note("checkpoint", text))
         await _extend(parts, stores.registry, stack)
+        if config.settings.broker.url:
+            from abhed.tools.web import web_tools
+
+            parts.tools += web_tools(config, secrets, tenant, session_id)
         log, history = await parts.store.drive(session_id)
         stack.push_async_callback(log.close)
         session = Session(

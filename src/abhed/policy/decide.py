@@ -196,7 +196,7 @@ def _mode(case: Case, rules: Rulebook) -> Finding | None:
     if case.mode == "plan":
         if reads and case.frozen:
             return Finding("allow")
-        if case.tool == "fetch":
+        if case.tool in ("fetch", "web_search"):
             return None
         tools = "Use the read, grep and glob tools" if shell else "Say what you would change"
         also = ", or plain commands such as ls and git diff" if shell and case.frozen else ""

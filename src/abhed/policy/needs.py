@@ -96,6 +96,8 @@ def tool_needs(tool: str, arguments: Json, folder: str, *, read_only: bool) -> l
                 raise ValueError("the URL holds a backslash or a control character")
             host, *others = _host_names(urlsplit(subject).hostname or "")
             return [Need("Fetch", host, tuple(others), concern=f"It fetches from {host}.")]
+        case "web_search":
+            return [Need("Tool", tool, concern="It sends the query to a search server.")]
         case "connect":
             name, *others = (f"{host}:{int(arguments['port'])}" for host in _host_names(subject))
             return [Need("Connect", name, tuple(others), concern=f"It connects to {name}.")]

@@ -24,6 +24,9 @@ def define_doctor(parser: ArgumentParser) -> None:
     parser.add_argument("--model", metavar="PROVIDER:MODEL", help="check this one as the main")
     parser.add_argument("--base-url", metavar="URL", help="its server's address")
     parser.add_argument("--cwd", metavar="DIR", default=".", help="the workspace")
+    parser.add_argument(
+        "--airgap", action="store_true", help="list every endpoint, and connect to none"
+    )
     parser.epilog = "The exit code is 1 if a line says FAIL."
 
 
@@ -34,6 +37,11 @@ def doctor(arguments: Namespace) -> int:
     except AbhedError as error:
         return _show("Settings", [("FAIL", str(error))])
     failed = _show("Settings", _settings(config))
+    if arguments.airgap:
+        from abhed.access.cli.airgap import endpoints, isolation
+
+        failed |= _show("Endpoints", asyncio.run(endpoints(config)))
+        return failed | _show("From inside the sandbox", asyncio.run(isolation(config)))
     failed |= _show("Sandbox", asyncio.run(_sandbox(config)))
     return failed | _show("Models", asyncio.run(_models(config)))
 

@@ -135,6 +135,7 @@ def trusted_part(project: Project, warnings: list[str]) -> Json:
     providers = table.get("providers", {})
     table["providers"] = {name: keyless(it, f"providers.{name}") for name, it in providers.items()}
     table["retrieval"] = keyless(table.get("retrieval", {}), "retrieval")
+    table["broker"] = keyless(table.get("broker", {}), "broker")
     if servers := listed_servers(project, warnings):
         table["mcp"] = servers | table.get("mcp", {})
     return table

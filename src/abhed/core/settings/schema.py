@@ -8,6 +8,7 @@ from msgspec import Meta, Struct
 from abhed.core.errors import SettingsError
 from abhed.core.events import Conduct, Json, Mode, Role
 from abhed.core.home import Home
+from abhed.core.settings.broker import BrokerSettings
 from abhed.core.settings.layer import Layer
 from abhed.core.settings.mcp import McpServer
 from abhed.core.settings.models import Choice, ModelSettings, Provider
@@ -70,6 +71,7 @@ class Settings(Section, frozen=True):
     conduct: Conduct = Conduct()
     subagents: Subagents = Subagents()
     retrieval: RetrievalSettings = RetrievalSettings()
+    broker: BrokerSettings = BrokerSettings()
     mcp: dict[str, McpServer] = {}
 
 
