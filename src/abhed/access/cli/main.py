@@ -26,6 +26,7 @@ COMMANDS = {
     "broker": ("broker", "run the egress broker, or check its audit log"),
     "lsp": ("editors", "serve an editor over the Language Server Protocol"),
     "acp": ("editors", "serve an editor over the Agent Client Protocol"),
+    "serve": ("serve", "run the team server"),
     "completion": ("completion", "print a script for shell completion"),
 }
 """A command's module has `define_NAME(parser)`, and `NAME(arguments)` for the exit code."""

@@ -1,0 +1,107 @@
+"""The parts of a server. Scaling out replaces `database`, `stores`, `bus` and `runner`."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Protocol
+
+from abhed.access.server.bus import Bus
+from abhed.access.server.keys import Keys
+from abhed.access.server.metrics import Metrics
+from abhed.access.server.pool import Pool
+from abhed.access.server.rates import Rates
+from abhed.access.server.refusal import missing
+from abhed.access.server.workspaces import Workspaces
+from abhed.core.settings.schema import Config
+from abhed.core.settings.server import ServerSettings
+from abhed.data.stores import Stores
+from abhed.data.team.approvals import Approvals
+from abhed.data.team.audit import Audit
+from abhed.data.team.database import Database
+from abhed.data.team.people import People, Secret, Tenant
+from abhed.data.team.sessions import Directory
+from abhed.data.team.table import now
+from abhed.data.team.usage import Meter
+
+if TYPE_CHECKING:
+    from abhed.access.server.oidc import OidcProvider
+    from abhed.access.server.saml import SamlProvider
+    from abhed.access.server.traces import Traces
+
+
+class Runner(Protocol):
+    """What runs sessions. All that it is told is already in the session's inbox."""
+
+    async def wake(self, tenant: str, session: str) -> None:
+        """See that `Run.until_settled` is called for it soon, unless that is under way."""
+
+    async def close(self) -> None:
+        """Stop what runs here, so that it can go on elsewhere or later."""
+
+
+@dataclass
+class Team:
+    settings: ServerSettings
+    base: Config
+    """The organisation's settings: the server's own config.toml under managed.toml."""
+    keys: Keys
+    database: Database
+    stores: Callable[[str], Stores]
+    bus: Bus
+    pool: Pool
+    workspaces: Workspaces
+    metrics: Metrics
+    url: str
+    """The public address, with no slash at its end."""
+    oidc: "OidcProvider | None" = None
+    saml: "SamlProvider | None" = None
+    traces: "Traces | None" = None
+    runner: Runner = field(init=False)
+    rates: Rates = field(default_factory=Rates)
+    closing: bool = False
+
+    def tenant(self, name: str) -> "Tenancy":
+        return Tenancy(self, name)
+
+
+class Tenancy:
+    """All that one tenant has. Nothing reached through it belongs to another."""
+
+    def __init__(self, team: Team, name: str) -> None:
+        self.team, self.name, database = team, name, team.database
+        self.people, self.meter = People(database, name), Meter(database, name)
+        self.sessions, self.approvals = Directory(database, name), Approvals(database, name)
+
+    @property
+    def audit(self) -> Audit:
+        return Audit(self.team.database, self.name, self.team.keys.derive("audit"))
+
+    @property
+    def stores(self) -> Stores:
+        return self.team.stores(self.name)
+
+    @property
+    def cache_salt(self) -> str:
+        return self.team.keys.derive("cache salt", self.name).hex()
+
+    async def terms(self) -> Tenant:
+        if (tenant := await self.people.terms()) is None:
+            raise missing("tenant")
+        return tenant
+
+    async def secrets(self, owner: str = "") -> dict[str, str]:
+        return {
+            each.name: self.team.keys.unseal(each.sealed, self.name, owner, each.name)
+            for each in await self.people.secrets(owner)
+        }
+
+    async def put_secret(self, name: str, value: str, owner: str = "") -> None:
+        sealed = self.team.keys.seal(value, self.name, owner, name)
+        await self.people.put_secret(Secret(self.name, owner, name, sealed, now()))
+
+    def announce(self, session: str) -> None:
+        self.team.bus.publish(self.name, session, None)
+
+    async def wake(self, session: str) -> None:
+        await self.sessions.wake(session)
+        self.announce(session)
+        await self.team.runner.wake(self.name, session)

@@ -1,0 +1,1 @@
+"""The team server's own records, in SQL that SQLite and Postgres share."""
