@@ -191,3 +191,17 @@ def test_a_real_model_edits_a_file_and_the_log_replays(abhed, workspace, text):
     ran = abhed("run", "--json", "--model", real_model(), "Set PASS_MARK to 65.")
     assert text("grades.py") == before.replace("= 50", "= 65"), ran.stopped
     assert abhed("replay", ran.session).code == 0
+
+
+async def test_of_a_rewrite_only_the_line_that_fixes_the_test_is_kept(do, text):
+    guard = "    if width < 0:\n        return 0\n    # Both"
+    files = {"shapes.py": SHAPES.replace("    # Both", guard), "test_shapes.py": TEST}
+    await do("The tests fail.", files, area("width * height"))
+    assert text("shapes.py") == FIXED.replace("    # Both", guard)
+
+
+async def test_a_change_that_uses_an_invented_field_is_not_kept(do, text, model):
+    before = "class Box:\n    def size(self):\n        return 1\n"
+    model.otherwise = "\ndef size(self):\n    return self.count\n```"
+    end = await do("Make size() return the count.", {"a.py": before})
+    assert (end.reason, text("a.py")) == ("stuck", before)

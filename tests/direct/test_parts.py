@@ -29,6 +29,7 @@ def test_edits_make_exactly_the_new_lines_through_the_edit_tool(before, after, e
         ("Which port is set? Give the number as your answer.", True),
         ("Could you add a flag?", False),
         ("Why does it crash? Fix it.", False),
+        ("The test is red, can you fix it?", False),
         ("Find the bug and fix it.", False),
         ("The limit should be 5.", False),
     ],

@@ -64,7 +64,7 @@ def settle(
         if not job.has_time(turn):
             break
         reply = yield from job.model.write(ask(turn, fault), temperature(turn))
-        after = review.with_standard_imports(path, before or (), apply(reply)) if reply else ()
+        after = review.mended(path, before or (), apply(reply)) if reply else ()
         if not after or after in seen:
             continue
         seen.add(after)

@@ -8,6 +8,7 @@ from abhed.control.strategies.direct.ranking import Place
 from abhed.control.strategies.direct.wording import Request, occurs, stems
 
 _CLEAR_MATCH = 10
+_CLASS_OPENING = 16
 _CONSTRUCTORS = ("__init__", "constructor", "initialize")
 
 
@@ -19,6 +20,9 @@ def excerpts(request: Request, files: dict[str, Lines], room: int) -> str:
         lines = files[place.path]
         numbers = {*ranking.excerpt([place], lines)}
         numbers |= {*outline.ancestors(place.path, lines, place.start)}
+        for each in outline.definitions(place.path, lines):
+            if each.container and each.start == place.start:
+                numbers.update(range(each.start, min(each.end, each.start + _CLASS_OPENING)))
         numbers -= chosen.get(place.path, set())
         cost = sum(len(lines[at]) + 1 for at in numbers)
         if chosen and (cost > room or place.score < 0.4 * min(places[0].score, _CLEAR_MATCH)):
@@ -64,7 +68,7 @@ def neighbours(request: Request, path: str, lines: Lines) -> list[int]:
             numbers.update(range(place.start, place.end))
     if owner:
         first = min(peers, key=lambda place: place.start).end if peers else owner.end
-        numbers.update(range(owner.start, min(first, owner.start + 16)))
+        numbers.update(range(owner.start, min(first, owner.start + _CLASS_OPENING)))
     return sorted(numbers)
 
 

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from difflib import get_close_matches
 
 from abhed.control.strategies.direct import merging, outline, prompts, ranking, review
 from abhed.control.strategies.direct.attempts import Job
@@ -10,12 +11,12 @@ from abhed.control.strategies.direct.context import constants, head_of, surround
 from abhed.control.strategies.direct.finding import likely_files
 from abhed.control.strategies.direct.outline import Lines
 from abhed.control.strategies.direct.ranking import Place
-from abhed.control.strategies.direct.splices import differences, reindented, spliced
+from abhed.control.strategies.direct.splices import Splice, differences, reindented, spliced
 from abhed.control.strategies.direct.wording import occurs, parse, unique
 from abhed.control.strategies.direct.workspace import Steps
 
 MOST_ATTEMPTS = 16
-_SUSPECTS, _FILES, _TEST_LINES, _HUNKS = 3, 8, 12, 4
+_SUSPECTS, _FILES, _TEST_LINES, _PIECES = 4, 8, 12, 6
 
 
 def fix(job: Job) -> Steps[None]:
@@ -43,11 +44,10 @@ def _improves(job: Job, old: Verdict, place: Place, reply: Lines, seen: set[Line
     # With a check to judge it, a line may change that the request says nothing about.
     request = job.request if place.function else parse("\n".join(prompts.picked(before, shown)), [])
     whole = merging.merged(request, path, before, shown, reply)
-    hunks = [(a, b, whole[c:d]) for a, b, c, d in differences(before, whole)]
-    parts = [spliced(before, [each]) for each in hunks] if len(hunks) <= _HUNKS else []
+    parts = [spliced(before, [each]) for each in _pieces(before, whole)[:_PIECES]]
     best, fewest = before, old.failures
     for candidate in (*parts, whole):
-        after = review.with_standard_imports(path, before, candidate)
+        after = review.mended(path, before, candidate)
         if after == before or after in seen or review.broken(path, after):
             continue
         seen.add(after)
@@ -60,6 +60,19 @@ def _improves(job: Job, old: Verdict, place: Place, reply: Lines, seen: set[Line
             break
     yield from job.workspace.put(path, best)
     return best != before
+
+
+def _pieces(before: Lines, after: Lines) -> list[Splice]:
+    """Each new line in place of the lost line most like it, then each run of changes."""
+    changes = differences(before, after)
+    lost = {before[at]: at for start, end, _, _ in changes for at in range(start, end)}
+    lines: list[Splice] = [
+        (lost[like], lost[like] + 1, [outline.indent(like) + line.lstrip()])
+        for _, _, start, end in changes
+        for line in after[start:end]
+        for like in get_close_matches(line, lost, 1)
+    ]
+    return [*lines, *((a, b, after[c:d]) for a, b, c, d in changes)]
 
 
 def _plans(
@@ -94,7 +107,15 @@ def _investigate(job: Job, verdict: Verdict) -> Steps[tuple[str, list[Place]]]:
     clues = parse("\n".join([*part, verdict.gist()]), [])
     files |= yield from likely_files(clues, workspace)
     sources = {p: lines for p, lines in files.items() if not outline.is_test(p)}
-    suspects = _suspects(job, sources, frames, "\n".join(part), verdict)
+    asserted = [
+        line for at in (n for p, n in frames if p == path) for line in files[path][at : at + 1]
+    ]
+    suspects = _suspects(
+        job, sources, frames, ["\n".join(asserted[:1]), verdict.gist(), "\n".join(part)]
+    )
+    if part:
+        data = prompts.picked(files[path], constants(files[path], "\n".join(part)))
+        part = (*(line for line in data if line not in part), *part)
     return f"This test must pass:\n{prompts.block(path, part)}\n" if part else "", suspects
 
 
@@ -127,10 +148,10 @@ def _failing(path: str, lines: Lines, frames: list[tuple[str, int]], verdict: Ve
 
 
 def _suspects(
-    job: Job, files: dict[str, Lines], frames: list[tuple[str, int]], test: str, verdict: Verdict
+    job: Job, files: dict[str, Lines], frames: list[tuple[str, int]], clues: list[str]
 ) -> list[Place]:
-    """Where it raised, what the user names, what the test calls, and then what those use."""
-    places = ranking.ranked(parse(f"{job.request.gist}\n{test}\n{verdict.gist()}", []), files)
+    """Where it raised, what the user names, what the `clues` mention, and then what those use."""
+    places = ranking.ranked(parse("\n".join([job.request.gist, *clues]), []), files)
 
     def used_by(code: str) -> list[Place]:
         values = {path: constants(lines, code)[:1] for path, lines in files.items()}
@@ -139,18 +160,21 @@ def _suspects(
             *(each for each in places if not each.function and each.start in values[each.path]),
         ]
 
+    # Python lists the innermost frame last, and other languages first.
+    outward = any(path.endswith(".py") for path, _ in frames)
     raised = [
         each
-        for path, at in (frames[::-1] if "Traceback" in verdict.output else frames)
+        for path, at in (frames[::-1] if outward else frames)
         for each in places
         if each.path == path and each.start <= at < each.end
     ]
     named = [each for each in places if each.function and job.request.names(each.function.name)]
-    found = [*raised[:1], *used_by(test), *raised[1:]]
+    found = [*raised[:1], *(each for clue in clues for each in used_by(clue)), *raised[1:]]
     if named and not (job.check and job.check.required):
         # A test that fails for some other reason is none of this task's business.
         return [each for each in named if each in found]
     found = [*named, *found] or places[:_SUSPECTS]
-    for each in list(found):
-        found += used_by("\n".join(files[each.path][each.start : each.end]))
+    callees = [used_by("\n".join(files[each.path][each.start : each.end])) for each in found]
+    found = [*found[:2], *(each for used in callees[:1] for each in used), *found[2:]]
+    found += [each for used in callees for each in used]
     return list(dict.fromkeys(found))[:_SUSPECTS]

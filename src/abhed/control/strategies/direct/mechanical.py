@@ -16,6 +16,7 @@ from abhed.control.strategies.direct.wording import (
     Request,
     bare,
     commands,
+    occurs,
     opening,
     parse,
     pattern_for,
@@ -26,7 +27,7 @@ from abhed.control.strategies.direct.workspace import Steps, Workspace
 def carry_out(clause: str, whole: Request, workspace: Workspace) -> Steps[str]:
     """Says what was done, or nothing if the clause takes judgement."""
     request = parse(clause, workspace.paths)
-    for way in (move_file, rename_name, _replace, _remove, _remove_section):
+    for way in (move_file, rename_name, _replace, _remove, _remove_section, _remove_lines):
         if done := (yield from way(request, whole, workspace)):
             return done
     return ""
@@ -140,6 +141,24 @@ def _remove_section(request: Request, whole: Request, workspace: Workspace) -> S
                 yield from workspace.put(path, _without(lines, at, max([at, *under]) + 1))
                 return f"Removed the section {found[1]} from {path}."
     return ""
+
+
+def _remove_lines(request: Request, whole: Request, workspace: Workspace) -> Steps[str]:
+    form = rf"(?i)(?:{REMOVING}) (?:the|all|every|all the) lines?(?: \w+){{0,2}} ({VALUE})"
+    found = re.match(rf"{form}(?: from …| in …)?\.?$", opening(request.gist))
+    if (
+        not found
+        or not request.names(text := bare(found[1]))
+        or request.says("after|before|without")
+    ):
+        return ""
+    count = 0
+    for path, lines in (yield from workspace.load(whole.named)).items():
+        kept = tuple(line for line in lines if not occurs(text, line))
+        if len(lines) - len(kept) == 1 or request.says("lines|every"):
+            count += len(lines) - len(kept)
+            yield from workspace.put(path, kept)
+    return f"Removed {count} line{'s' * (count != 1)}." if count else ""
 
 
 def _without(lines: Lines, start: int, end: int) -> Lines:

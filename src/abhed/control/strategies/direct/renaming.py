@@ -70,6 +70,8 @@ def rename_name(request: Request, whole: Request, workspace: Workspace) -> Steps
     said = []
     for old, new in pairs:
         count = yield from _rename(old, new, whole, workspace)
+        if not count:
+            raise Refusal(f"No code uses the name {old}.")
         said.append(f"Renamed {old} to {new} on {count} line{'s' * (count != 1)}.")
     return " ".join(said)
 

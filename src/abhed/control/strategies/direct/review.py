@@ -27,6 +27,9 @@ _EXAMPLE = (
 _SHORTENING = (
     rf"{REMOVING}|rewrite|simplify|refactor|replace|shorten|instead|comprehension|use|using"
 )
+_STANDARD = dict.fromkeys(("Counter", "OrderedDict", "defaultdict", "deque"), "collections")
+_STANDARD |= dict.fromkeys(("Any", "Dict", "List", "Optional", "Tuple", "Union"), "typing")
+_STANDARD |= {"Path": "pathlib", "dataclass": "dataclasses", "timedelta": "datetime"}
 _SECONDS = 10
 
 
@@ -54,10 +57,23 @@ def unknown_names(path: str, lines: Lines) -> set[str]:
     return used - defined - set(dir(builtins))
 
 
-def with_standard_imports(path: str, before: Lines, after: Lines) -> Lines:
+def mended(path: str, before: Lines, after: Lines) -> Lines:
+    """Put right the slips in Python that have only one cure."""
     for name in sorted(unknown_names(path, after) - unknown_names(path, before)):
         if name in sys.stdlib_module_names and f"{name}." in "\n".join(after):
             after = with_import(after, f"import {name}")
+        elif name in _STANDARD:
+            after = with_import(after, f"from {_STANDARD[name]} import {name}")
+    if outline.language(path) == "python" and not before:
+        for each in outline.functions(path, after):
+            # A field would hide the method of the same name.
+            text, field = "\n".join(after), rf"\bself\.{re.escape(each.name)}"
+            if (
+                re.search(f"{field} = ", text)
+                and each.lead == each.start
+                and outline.indent(after[each.start])
+            ):
+                after = tuple(re.sub(rf"{field}\b(?!\()", f"self._{each.name}", text).split("\n"))
     return after
 
 

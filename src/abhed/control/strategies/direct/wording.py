@@ -103,7 +103,8 @@ def _files_called(word: str, files: list[str]) -> list[str]:
 def clauses(text: str) -> list[str]:
     """Sentences, and the parts of a sentence that have a verb of their own."""
     hidden = re.sub(QUOTED, lambda found: "x" * len(found[0]), text)
-    joint = rf"(?:,? (?:and|then|and then|and also)|,) (?=(?:{CHANGING})\b)"
+    verb = rf"(?=(?:please |(?:can|could|would) you )*(?:{CHANGING})\b)"
+    joint = rf"(?:,? (?:and|then|and then|and also)|,|:| -| so) {verb}"
     gaps = re.finditer(rf"(?<!e\.g)(?<!i\.e)(?:[.;!]|(?<=\?))\s+|\n+|{joint}", hidden)
     edges = [0, *(edge for gap in gaps for edge in gap.span()), len(text)]
     parts = (text[start:end].strip() for start, end in zip(edges[::2], edges[1::2], strict=True))
@@ -124,6 +125,10 @@ def is_question(text: str) -> bool:
     about_reply = r"(?i)\b(?:answer|reply|response|just the|only the)\b"
     if any(commands(part) and not re.search(about_reply, part) for part in parts):
         return False
+    if re.search(
+        r"(?i)\b(?:tell me|let me know|and (?:explain|say|describe|summari[sz]e))\b", text
+    ):
+        return True
     return any(re.match(_ASKING, opening(part)) or part.endswith("?") for part in parts)
 
 
