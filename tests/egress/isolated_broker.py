@@ -148,6 +148,9 @@ async def test_a_change_to_the_audit_log_shows(tmp_path, damage):
     else:
         change = "DELETE FROM events" if damage == "tail" else "UPDATE events SET payload = x'30'"
         with closing(sqlite3.connect(state / "team/logs/000002.sqlite")) as database, database:
+            triggers = "SELECT name FROM sqlite_master WHERE type = 'trigger'"
+            for (name,) in database.execute(triggers).fetchall():
+                database.execute(f"DROP TRIGGER {name}")
             database.execute(f"{change} WHERE seq = 2")
     with pytest.raises(LogError):
         await Audit(state, "team").verify()
