@@ -96,3 +96,22 @@ def test_the_plan_and_running_subagents_are_shown_in_a_small_window(chat, model,
     (workspace / "go").touch()
     shown = terminal.wait("Worked for")
     assert "○ Test" not in shown and len(rules(shown)) == 2
+
+
+def test_an_answer_that_a_strategy_makes_itself_is_shown(chat, model, workspace):
+    (workspace / "calc.py").write_text("def add(a, b):\n    return a - b\n")
+    model.otherwise = "```python\ndef add(a, b):\n    return a + b\n```"
+    terminal = chat("--strategy", "direct", "Fix add in calc.py: it should add.")
+    answer = terminal.wait("1 file changed").partition("return a + b")[2]
+    assert re.search(r"● .*calc\.py", answer)
+
+
+def test_a_child_that_writes_to_stderr_does_not_tear_the_prompt(chat, tmp_path):
+    editor = tmp_path / "editor"
+    editor.write_text("#!/bin/sh\n(sleep 0.5; printf 'a warning\\n\\r10%%\\r50%%' >&2) &\n")
+    editor.chmod(0o755)
+    terminal = chat(env={"EDITOR": editor, "VISUAL": editor})
+    terminal.keys("C-g")
+    shown = terminal.wait("50%")
+    assert shown.index("  a warning") < shown.index("──") and len(rules(shown)) == 2
+    assert terminal.prompt().startswith("› Describe")

@@ -104,7 +104,7 @@ class Chat:
         if stopped.reason != "completed":
             await self._take_back()
             return
-        if (task := session.state.task).calls:
+        if (task := session.state.task).calls or self._changed:
             changed = f" · {count(self._changed, 'file')} changed (/diff, /undo)"
             took = duration(max(time.monotonic() - began, 1))
             self.screen.say(f"Worked for {took}{changed if self._changed else ''}")

@@ -6,10 +6,10 @@ from msgspec.structs import replace
 
 from abhed.access.terminal.paint import plain, wrapped
 from abhed.access.terminal.screen import Screen
+from abhed.core.home import needs_consent
 from abhed.core.settings import project as projects
 from abhed.core.settings.load import merged, reloaded
 from abhed.core.settings.schema import Config
-from abhed.execution.checkpoints import needs_consent
 
 
 async def accepts_folder(screen: Screen, config: Config) -> bool:

@@ -1,17 +1,16 @@
 """Puts the prompt up first, and loads the rest behind it."""
 
 import asyncio
-import io
 import signal
-from contextlib import redirect_stderr, suppress
+from contextlib import suppress
 from importlib import import_module
 
 from abhed.access.terminal.draft import Draft
 from abhed.access.terminal.opening import Opening
 from abhed.access.terminal.paint import homely, joined, plain, wrapped
 from abhed.access.terminal.screen import Screen
+from abhed.access.terminal.strays import stderr_on
 from abhed.core.events import EXIT_CODES
-from abhed.core.text import without_escapes
 from abhed.core.version import VERSION
 
 
@@ -43,7 +42,7 @@ async def converse(opening: Opening, prompt: str | None) -> int:
     for number in (signal.SIGTERM, signal.SIGHUP):
         loop.add_signal_handler(number, shut_down)
     loop.add_signal_handler(signal.SIGINT, screen.tell, "cancel")
-    with redirect_stderr(_Errors(screen, loop)):
+    with stderr_on(screen):
         try:
             await screen.run()
             working.cancel()
@@ -56,23 +55,3 @@ async def converse(opening: Opening, prompt: str | None) -> int:
             with suppress(asyncio.CancelledError):
                 await working
     return code
-
-
-class _Errors(io.TextIOBase):
-    """What libraries write to stderr, from any thread, would otherwise tear the live area."""
-
-    def __init__(self, screen: Screen, loop: asyncio.AbstractEventLoop) -> None:
-        self._screen, self._loop, self._line = screen, loop, ""
-
-    def write(self, text: str) -> int:
-        self._loop.call_soon_threadsafe(self._show, text)
-        return len(text)
-
-    def _show(self, text: str) -> None:
-        *lines, rest = (self._line + without_escapes(text)).split("\n")
-        for line in filter(None, (each.rpartition("\r")[2].strip() for each in lines)):
-            self._screen.print(wrapped(plain(line, "dim"), self._screen.width, "  "))
-        # A progress bar redraws one line.
-        self._line = rest.rpartition("\r")[2]
-        if "\r" in rest and self._line:
-            self._screen.flash(self._line, 3)

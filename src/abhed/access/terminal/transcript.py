@@ -55,6 +55,8 @@ class Transcript:
         self.cache_rate: float | None = None
         self._markdown, self._streamed, self._written = Markdown(), False, 0
         self._purpose, self._thinking_since = "turn", 0.0
+        self._said = ""
+        """The last reply that was shown."""
         self._tight = False
         """The last thing printed was a call on one row, so that another may follow at once."""
         self._folds: deque[Callable[[int], list[Text]]] = deque(maxlen=50)
@@ -153,6 +155,7 @@ class Transcript:
                 activity.enter("Working")
             case Prompt():
                 self.echo(event.text)
+                self._said = ""
                 names, self.attached = self.attached or ["an image"] * len(event.images), ()
                 if names:
                     attached = plain(f"Attached {', '.join(names)}", "dim")
@@ -172,6 +175,11 @@ class Transcript:
                 self._folds.append(lambda width: whole_output(event.summary, width))
             case Stopped():
                 self._end_text()
+                if event.answer.strip() not in self._said:
+                    # A strategy may come by its answer outside the conversation.
+                    self._write(self._markdown.feed(event.answer, screen.width))
+                    self._end_text()
+                    self._said = event.answer
                 activity.enter("")
                 activity.subagents.clear()
                 if event.reason != "completed":
@@ -187,7 +195,7 @@ class Transcript:
                     self.activity.thought, self._thinking_since = reply.reasoning, time.monotonic()
                 self._end_thought()
                 self._write(self._markdown.feed(reply.text, self._screen.width))
-            usage = reply.usage
+            self._said, usage = reply.text, reply.usage
             self.cache_rate = None if usage.cached is None else usage.cached / max(usage.prompt, 1)
         self._end_text()
         self.activity.enter("Working")
