@@ -1,0 +1,1 @@
+"""A laptop's side of a team server: signing in, taking its policy, and reporting to it."""
