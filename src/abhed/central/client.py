@@ -12,8 +12,8 @@ import msgspec
 
 from abhed.core.errors import AbhedError
 from abhed.core.home import Home, write_private
-from abhed.core.routes import is_loopback
 from abhed.core.settings.central import TOKEN_VARIABLE
+from abhed.core.settings.server import is_loopback
 from abhed.core.text import one_line
 from abhed.inference.http import Http, HttpError, Response, checked_address
 
@@ -76,7 +76,9 @@ class TeamClient:
         self, method: str, path: str, body: object = None, *, into: Any = Any, seconds: float = 900
     ) -> Any:
         """Bytes go as they are, and anything else as JSON."""
-        sent = body if isinstance(body, bytes) else b"" if body is None else msgspec.json.encode(body)
+        sent = (
+            body if isinstance(body, bytes) else b"" if body is None else msgspec.json.encode(body)
+        )
         try:
             async with asyncio.timeout(seconds), self.open(method, path, sent) as response:
                 content = await response.whole()
@@ -92,7 +94,9 @@ class TeamClient:
         try:
             said = str(msgspec.json.decode(content)["error"]["message"])
         except (ValueError, KeyError, TypeError):
-            said = f"HTTP {status} from {self.url}: {one_line(content.decode(errors='replace'), 200)}"
+            said = (
+                f"HTTP {status} from {self.url}: {one_line(content.decode(errors='replace'), 200)}"
+            )
         if status >= 500:
             return Unreachable(said)
         return Refused(status, said + f" Run: abhed login {self.url}" * (status == 401))

@@ -43,7 +43,9 @@ class KeptPolicy:
             return
         central, lost = self._central, ""
         try:
-            signed = await self._client.ask("GET", "/v1/laptop/policy", into=Signed, seconds=_PATIENCE)
+            signed = await self._client.ask(
+                "GET", "/v1/laptop/policy", into=Signed, seconds=_PATIENCE
+            )
             if signed.opened(central.key) is None:
                 raise SettingsError(
                     f"The policy from {central.url} is not signed by the key in managed.toml. "
@@ -77,6 +79,8 @@ async def joined(
             await asyncio.to_thread(launched.finish)
             launched = None
         unsent = config.home.state / "central" / "unsent"
-        events = ReportedStore(stores.events, client, unsent, policy.renew, required=central.required)
+        events = ReportedStore(
+            stores.events, client, unsent, policy.renew, required=central.required
+        )
         await events.catch_up()
         yield fresh, stores._replace(events=events), launched

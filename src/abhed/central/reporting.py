@@ -60,14 +60,18 @@ class ReportedLog:
                 receipt = await self._store.client.ask("POST", path, body, seconds=_PATIENCE)
                 self._asked, always = True, False
                 if receipt["events"] < after:
-                    self._unsent.extendleft(reversed((await self._store.read(self.session))[receipt["events"] : after]))
+                    self._unsent.extendleft(
+                        reversed((await self._store.read(self.session))[receipt["events"] : after])
+                    )
                 while self._unsent and self._unsent[0].envelope.seq <= receipt["events"]:
                     self._unsent.popleft()
 
     def _batch(self) -> list[msgspec.Raw]:
         batch, size = [], 0
         for entry in self._unsent:
-            encoded = msgspec.json.encode(Reported(entry.event, entry.envelope.actor.startswith("user:")))
+            encoded = msgspec.json.encode(
+                Reported(entry.event, entry.envelope.actor.startswith("user:"))
+            )
             if batch and size + len(encoded) > _BATCH_BYTES:
                 break
             batch.append(msgspec.Raw(encoded))

@@ -57,17 +57,34 @@ def define_admin(parser: ArgumentParser) -> None:
             verb.add_argument(subject)
         if name not in ("verify", "recover"):
             verb.add_argument("--server", metavar="URL", help="default: as for abhed login")
-        if name in ("set", "users", "user", "tokens", "token", "revoke", "secrets", "secret", "usage"):
+        if name in (
+            "set",
+            "users",
+            "user",
+            "tokens",
+            "token",
+            "revoke",
+            "secrets",
+            "secret",
+            "usage",
+        ):
             verb.add_argument("--tenant", metavar="NAME", help="default: your own")
         if name in _COLUMNS:
             verb.add_argument("--json", action="store_true", help="print one object a line")
     add = each["set"].add_argument
     add("--policy", metavar="FILE", help="TOML")
     add("--remotes", metavar="URL", nargs="*", help="where git remotes may be")
-    add("--quota", metavar="NAME=N", action="append", help="such as tokens_per_day=1000000, or =none")
+    add(
+        "--quota",
+        metavar="NAME=N",
+        action="append",
+        help="such as tokens_per_day=1000000, or =none",
+    )
     add("--self-approval", choices=("yes", "no"), help="whether owners may approve")
     for name in ("user", "token"):
-        each[name].add_argument("--roles", metavar="ROLE", nargs="+", help="viewer developer approver auditor admin")
+        each[name].add_argument(
+            "--roles", metavar="ROLE", nargs="+", help="viewer developer approver auditor admin"
+        )
     each["user"].add_argument("--disabled", choices=("yes", "no"))
     each["token"].add_argument("--label", default="from abhed admin")
     each["token"].add_argument("--days", type=float, help="default: 30")
@@ -77,7 +94,9 @@ def define_admin(parser: ArgumentParser) -> None:
     each["export"].add_argument("--session", metavar="ID", help="default: the whole tenant")
     each["erase"].add_argument("--reason", required=True)
     what = each["erase"].add_mutually_exclusive_group(required=True).add_argument
-    what("--containing", action="store_true", help="the events that hold a text, from standard input")
+    what(
+        "--containing", action="store_true", help="the events that hold a text, from standard input"
+    )
     what("--all", action="store_true", help="every event, and the files")
     each["verify"].add_argument("--key", required=True, help="what abhed admin key printed")
     add_config_option(each["recover"])
@@ -102,7 +121,10 @@ async def _perform(arguments: Namespace) -> str:
         async with client_for(server_url(arguments.server), None) as client:
             return str((await client.ask("GET", "/v1/auth"))["key"])
     async with signed_in(arguments.server) as client:
-        tenant = getattr(arguments, "tenant", None) or (await client.ask("GET", "/v1/me"))["user"]["tenant"]
+        tenant = (
+            getattr(arguments, "tenant", None)
+            or (await client.ask("GET", "/v1/me"))["user"]["tenant"]
+        )
         if arguments.verb not in _COLUMNS:
             return await _change(client, f"/v1/tenants/{quote(tenant, '')}", tenant, arguments)
         rows = await _listing(client, tenant, arguments)
@@ -134,8 +156,16 @@ async def _change(client: TeamClient, own: str, tenant: str, arguments: Namespac
             body = {"roles": arguments.roles, "disabled": _yes(arguments.disabled)}
             await client.ask("PUT", f"{own}/users/{subject}", body)
         case "token":
-            given = {key: it for key in ("label", "days", "roles") if (it := getattr(arguments, key)) is not None}
-            return str((await client.ask("POST", f"{own}/tokens", {"user": arguments.name} | given))["secret"])
+            given = {
+                key: it
+                for key in ("label", "days", "roles")
+                if (it := getattr(arguments, key)) is not None
+            }
+            return str(
+                (await client.ask("POST", f"{own}/tokens", {"user": arguments.name} | given))[
+                    "secret"
+                ]
+            )
         case "revoke":
             await client.ask("DELETE", f"{own}/tokens/{subject}")
         case "secret" if arguments.delete:
@@ -149,7 +179,10 @@ async def _change(client: TeamClient, own: str, tenant: str, arguments: Namespac
                     while (chunk := await response.chunk()) is not None:
                         file.write(chunk)
         case "erase":
-            body = {"reason": arguments.reason, "containing": _hidden_input() if arguments.containing else None}
+            body = {
+                "reason": arguments.reason,
+                "containing": _hidden_input() if arguments.containing else None,
+            }
             erased = (await client.ask("POST", f"/v1/sessions/{subject}/erase", body))["events"]
             return f"Erased {sum(map(len, erased.values()))} events."
     return "Done."
@@ -160,9 +193,13 @@ async def _terms(client: TeamClient, tenant: str, arguments: Namespace) -> Json:
     if arguments.policy:
         terms["policy"] = text_of(arguments.policy, Path(arguments.policy).read_bytes())
     if arguments.quota:
-        known = [it["quotas"] for it in await client.ask("GET", "/v1/tenants") if it["tenant"] == tenant]
+        known = [
+            it["quotas"] for it in await client.ask("GET", "/v1/tenants") if it["tenant"] == tenant
+        ]
         given = (each.partition("=") for each in arguments.quota)
-        terms["quotas"] = dict(*known) | {name: None if it == "none" else it for name, _, it in given}
+        terms["quotas"] = dict(*known) | {
+            name: None if it == "none" else it for name, _, it in given
+        }
     return terms
 
 

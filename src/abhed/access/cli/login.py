@@ -44,7 +44,9 @@ def define_logout(parser: ArgumentParser) -> None:
 
 def define_login(parser: ArgumentParser) -> None:
     define_logout(parser)
-    parser.add_argument("--token", action="store_true", help="read an API token from standard input")
+    parser.add_argument(
+        "--token", action="store_true", help="read an API token from standard input"
+    )
 
 
 def login(arguments: Namespace) -> int:
@@ -59,7 +61,11 @@ async def _login(url: str, *, by_token: bool) -> None:
     async with client_for(url, token) as client:
         me = await client.ask("GET", "/v1/me")
         keep_token(find_home(), url, token)
-        if (central := _central()) and central.url.rstrip("/") == url and "developer" in me["roles"]:
+        if (
+            (central := _central())
+            and central.url.rstrip("/") == url
+            and "developer" in me["roles"]
+        ):
             from abhed.central.joining import KeptPolicy
 
             await KeptPolicy(find_home(), central, client).renew()
@@ -68,7 +74,9 @@ async def _login(url: str, *, by_token: bool) -> None:
 
 
 def _typed(url: str) -> str:
-    token = getpass.getpass(f"API token for {url}: ") if sys.stdin.isatty() else sys.stdin.readline()
+    token = (
+        getpass.getpass(f"API token for {url}: ") if sys.stdin.isatty() else sys.stdin.readline()
+    )
     if not (token := token.strip().removeprefix("\ufeff")):
         raise AbhedError("No token was given. Make one in the console, or ask an admin for one.")
     return token
@@ -81,7 +89,9 @@ async def _by_device(client: TeamClient) -> str:
     pause = begun["interval"]
     while True:
         await asyncio.sleep(pause)
-        answer = await client.ask("POST", "/v1/auth/device/token", {"device_code": begun["device_code"]})
+        answer = await client.ask(
+            "POST", "/v1/auth/device/token", {"device_code": begun["device_code"]}
+        )
         if answer["issued"]:
             return str(answer["issued"]["secret"])
         pause += 5 * (answer["state"] == "slow_down")

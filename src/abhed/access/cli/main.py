@@ -27,6 +27,9 @@ COMMANDS = {
     "lsp": ("editors", "serve an editor over the Language Server Protocol"),
     "acp": ("editors", "serve an editor over the Agent Client Protocol"),
     "serve": ("serve", "run the team server"),
+    "admin": ("admin", "manage a team server's tenants, users and tokens"),
+    "login": ("login", "sign in to a team server"),
+    "logout": ("login", "sign out of a team server"),
     "completion": ("completion", "print a script for shell completion"),
 }
 """A command's module has `define_NAME(parser)`, and `NAME(arguments)` for the exit code."""

@@ -102,12 +102,16 @@ class _Chat:
             screen.say(shorten(asked.preview, 20_000), "")
         options = ["Yes", "No", "Leave it to an approver"]
         options += [f"Always, in this session: {', '.join(asked.suggest)}"] * bool(asked.suggest)
-        chosen = await screen.choose(f"Allow {asked.tool}?", options, letters="ynla"[: len(options)])
+        chosen = await screen.choose(
+            f"Allow {asked.tool}?", options, letters="ynla"[: len(options)]
+        )
         if chosen in (None, 2):
             return
         try:
             verdict = {"allow": chosen != 1, "always": chosen == 3}
-            await asyncio.shield(self._session.client.ask("POST", f"/v1/approvals/{asked.id}", verdict))
+            await asyncio.shield(
+                self._session.client.ask("POST", f"/v1/approvals/{asked.id}", verdict)
+            )
         except AbhedError as error:
             screen.warn(str(error))
 
@@ -133,7 +137,9 @@ class _Chat:
         match text.split():
             case ["/patch"]:
                 path = await self._session.save_patch()
-                self._screen.say(f"git apply {quote(str(path))}" if path else "Nothing has changed.")
+                self._screen.say(
+                    f"git apply {quote(str(path))}" if path else "Nothing has changed."
+                )
             case ["/push", *branch] if len(branch) < 2:
                 await self._session.post("push", {"branch": next(iter(branch), None)})
             case ["/continue"]:

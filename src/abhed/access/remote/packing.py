@@ -18,18 +18,23 @@ LIMIT = 1 << 30
 
 
 def packed(config: Config) -> bytes:
-    """Without what git ignores, what a `Read` rule denies, Abhed's home, and links that lead out."""
+    """Without what git ignores or a `Read` rule denies, Abhed's home, and links that lead out."""
     folder, buffer = config.folder, io.BytesIO()
     denied = any_of(path_rules(config, folder), "Read")
-    homes = map(str, (config.home.config, config.home.state, config.home.cache))
-    private = [*homes]
+    private = [*map(str, (config.home.config, config.home.state, config.home.cache))]
     with tarfile.open(fileobj=buffer, mode="w:gz", compresslevel=3) as archive:
         for name in dict.fromkeys(_names(folder)):
             path = os.path.join(folder, name)
             real, linked = os.path.realpath(path), os.path.islink(path)
-            if not (linked or os.path.isfile(path)) or not inside(real, folder) or inside(real, *private):
+            if (
+                not (linked or os.path.isfile(path))
+                or not inside(real, folder)
+                or inside(real, *private)
+            ):
                 continue
-            if (denied and (re.match(denied, path) or re.match(denied, real))) or (linked and os.path.isabs(os.readlink(path))):
+            if (denied and (re.fullmatch(denied, path) or re.fullmatch(denied, real))) or (
+                linked and os.path.isabs(os.readlink(path))
+            ):
                 continue
             try:
                 archive.add(path, name, recursive=False)

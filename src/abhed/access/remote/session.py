@@ -14,7 +14,7 @@ from abhed.central.client import TeamClient, Unreachable
 from abhed.core.entry import Delta, Entry, Envelope
 from abhed.core.errors import AbhedError
 from abhed.core.events import Event, Json
-from abhed.core.home import find_home, write_private
+from abhed.core.home import find_home, refuse_home, write_private
 from abhed.core.settings.load import load_config
 from abhed.inference.http import Response
 
@@ -64,7 +64,9 @@ class RemoteSession:
 
     async def history(self) -> list[Entry]:
         entries: list[Entry] = []
-        while page := await self.client.ask("GET", f"{self._path}/events?after={len(entries)}", into=list[Raw]):
+        while page := await self.client.ask(
+            "GET", f"{self._path}/events?after={len(entries)}", into=list[Raw]
+        ):
             entries += map(_entry, page)
         return entries
 
@@ -80,11 +82,20 @@ class RemoteSession:
         heard = now()
         while True:
             try:
-                async with self.client.open("GET", f"{self._path}/stream?after={after}&until={until}") as stream:
+                async with self.client.open(
+                    "GET", f"{self._path}/stream?after={after}&until={until}"
+                ) as stream:
                     async for item in _items(stream):
-                        heard, after = now(), item.envelope.seq if isinstance(item, Entry) else after
+                        heard, after = (
+                            now(),
+                            item.envelope.seq if isinstance(item, Entry) else after,
+                        )
                         yield item
-                        if until_idle and isinstance(item, Status) and item.session.status == "idle":
+                        if (
+                            until_idle
+                            and isinstance(item, Status)
+                            and item.session.status == "idle"
+                        ):
                             return
             except (Unreachable, TimeoutError) as error:
                 if now() - heard > _OUTAGE:
@@ -123,7 +134,10 @@ def _entry(flat: bytes | Raw) -> Entry:
 async def attach(client: TeamClient, arguments: Namespace) -> RemoteSession:
     """The session that the flags name, or a new one on this folder or on a remote."""
     flags = flags_of(arguments)
-    if unfit := [*sorted(set(flags) - {*_OPTIONS, "permissions"}), *["trust"] * bool(arguments.trust)]:
+    if unfit := [
+        *sorted(set(flags) - {*_OPTIONS, "permissions"}),
+        *["trust"] * bool(arguments.trust),
+    ]:
         raise AbhedError(f"With --server, these are the server's to set: {', '.join(unfit)}.")
     if arguments.resume or arguments.latest:
         if flags or arguments.remote:
@@ -134,14 +148,15 @@ async def attach(client: TeamClient, arguments: Namespace) -> RemoteSession:
         url, _, ref = arguments.remote.partition("#")
         source = {"remote": url, "ref": ref or None}
     else:
-        from abhed.access.cli.options import refuse_home
         from abhed.access.remote.packing import packed
 
         config = load_config(arguments.cwd or ".", {"permissions": flags.get("permissions", {})})
         refuse_home(config.folder, "or use --remote")
         content = await asyncio.to_thread(packed, config)
         source = {"upload": (await client.ask("POST", "/v1/uploads", content))["id"]}
-    return RemoteSession(client, (await client.ask("POST", "/v1/sessions", source | {"options": options}))["id"])
+    return RemoteSession(
+        client, (await client.ask("POST", "/v1/sessions", source | {"options": options}))["id"]
+    )
 
 
 async def _latest(client: TeamClient) -> str:

@@ -23,7 +23,9 @@ def run_remotely(arguments: Namespace, prompt: str | None, piped: str) -> int:
                 await session.post("messages", {"text": whole(prompt), "data": piped})
             elif standing.status == "idle":
                 await session.post("resume")
-            return await _finish(session, await _watch(session, after, arguments.json), arguments.json)
+            return await _finish(
+                session, await _watch(session, after, arguments.json), arguments.json
+            )
 
     return asyncio.run(main())
 

@@ -60,6 +60,8 @@ def organisation_config(home: Home, settings: ServerSettings) -> Config:
     tier = config.settings.sandbox.tier
     if tier in ("landlock", "none"):
         raise SettingsError(f"A server cannot use the {tier} sandbox. Use process or microvm.")
+    if "central" in config.layers[-1].table:
+        raise SettingsError("managed.toml has [central], which is for laptops. Remove it here.")
     if config.settings.sandbox.copy:
         raise SettingsError("A server's workspaces are copies already. Remove sandbox.copy.")
     return config

@@ -1,6 +1,5 @@
 """What every HTTP request passes first: checks on host, origin and size, and the prefix."""
 
-from ipaddress import ip_address
 from urllib.parse import urlsplit
 
 from fastapi import Response
@@ -10,6 +9,7 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from abhed.access.server.refusal import Refusal
 from abhed.access.server.team import Team
+from abhed.core.settings.server import is_loopback
 from abhed.core.text import whole
 
 _POLICY = (
@@ -24,13 +24,6 @@ _HEADERS = [
     (b"cross-origin-resource-policy", b"same-origin"),
 ]
 _STRICT_TRANSPORT = (b"strict-transport-security", b"max-age=31536000")
-
-
-def is_loopback(host: str | None) -> bool:
-    try:
-        return host == "localhost" or ip_address(host or "").is_loopback
-    except ValueError:
-        return False
 
 
 def response_for(refusal: Refusal) -> Response:

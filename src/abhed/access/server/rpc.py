@@ -106,7 +106,7 @@ def _item(item: Item) -> Json:
 async def _admitted(team: Team, method: str, context: Context) -> AsyncIterator[Caller]:
     try:
         try:
-            metadata = {key: value for key, value in context.invocation_metadata() or ()}
+            metadata = dict(tuple(context.invocation_metadata() or ()))
             caller = await by_bearer(team, str(metadata.get("authorization", "")))
         except Refusal:
             count_attempt(team, context.peer().rpartition(":")[0])

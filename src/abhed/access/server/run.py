@@ -132,6 +132,7 @@ class Run:
             attended=True,
             stores=tenancy.stores,
             user=f"user:{info.owner}",
+            tenant=tenancy.name,
             router=TenantRouter(tenancy.team.pool, config, tenancy.cache_salt),
         ) as session:
             changes = {"status": "running", "model": session.setup.model, "reason": None}

@@ -20,12 +20,11 @@ from abhed.access.server.assembly import (
     server_folder,
 )
 from abhed.access.server.erasure import apply_retention
-from abhed.access.server.guard import is_loopback
 from abhed.access.server.host import allow_many_files, leave_home
 from abhed.access.server.team import Team
 from abhed.core.errors import AbhedError, SettingsError
 from abhed.core.settings.schema import Config
-from abhed.core.settings.server import ServerSettings
+from abhed.core.settings.server import ServerSettings, is_loopback
 from abhed.data.team.people import forget_expired
 from abhed.data.team.sessions import owed
 

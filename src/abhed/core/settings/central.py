@@ -15,6 +15,7 @@ from abhed.core.settings.section import Section
 
 PROVIDER, PURPOSE = "central", "abhed policy"
 TOKEN_VARIABLE = "ABHED_TOKEN"
+_UNTIL_THERE_IS_ONE: Json = {"permissions": {"deny": ["Bash(*)", "Edit(**)", "Read(**)"]}}
 _MODES: tuple[Mode, ...] = ("plan", "ask", "auto", "bypass")
 
 
@@ -89,7 +90,7 @@ def with_policy(managed: Layer, user: Layer, home: Home) -> tuple[Layer, Layer]:
     own, policy = managed.table, kept_policy(home, central)
     provider = {"base_url": f"{central.url.rstrip('/')}/v1", "api_key_env": TOKEN_VARIABLE}
     provider |= {"ca_file": central.ca_file} if central.ca_file else {}
-    theirs = policy.table if policy else {}
+    theirs = policy.table if policy else _UNTIL_THERE_IS_ONE
     table = merged(merged(theirs, own), {"providers": {PROVIDER: provider}})
     # Where both speak, the stricter holds.
     for key in ("max_turns", "max_tokens", "timeout"):

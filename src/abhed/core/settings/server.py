@@ -1,5 +1,6 @@
 """Settings for the team server: the operator's server.toml, and each tenant's policy."""
 
+from ipaddress import ip_address
 from typing import Annotated, Literal
 
 import msgspec
@@ -107,6 +108,13 @@ class TenantPolicy(Section, frozen=True):
     permissions: Permissions = Permissions()
     conduct: Conduct = Conduct()
     limits: TenantLimits = TenantLimits()
+
+
+def is_loopback(host: str | None) -> bool:
+    try:
+        return host == "localhost" or ip_address(host or "").is_loopback
+    except ValueError:
+        return False
 
 
 def tenant_layer(tenant: str, policy: str) -> Layer:
