@@ -48,7 +48,7 @@ async def test_a_subagent_never_has_more_rights(play, model, workspace):
     model.otherwise = children(bash("touch made"))
     by_kind, by_call, by_rule = await play(
         together(
-            call("task", prompt="a", agent="explore", tools=["bash"]),
+            call("task", prompt="a", agent="explore", tools=["Bash", "Read"]),
             call("task", prompt="b", tools=["read"]),
             call("task", prompt="c", agent="nobody"),
         )

@@ -20,10 +20,11 @@ def test_each_reason_has_its_own_code():
 
 
 def test_only_the_answer_goes_to_stdout_and_the_account_comes_from_the_log(abhed, model):
-    model.play(call("write", path="a.txt", content="x"), bash("exit 4"), "All tests pass.")
+    model.play(call("write", path="gone", content="x"), bash("mv gone a.txt; exit 4"))
+    model.play("All tests pass.")
     ran = abhed("run", *abhed.model, "go")
     assert (ran.code, ran.out) == (0, "All tests pass.\n")
-    assert "Files changed: a.txt" in ran.err and "exit 4 (exit code 4)" in ran.err
+    assert "Files changed: a.txt\n" in ran.err and "exit 4 (exit code 4)" in ran.err
 
 
 def test_events_are_numbered_lines(abhed, model):

@@ -35,7 +35,7 @@ class Account:
                 self.output += usage.output
                 if usage.cached is not None:
                     self.cached = (self.cached or 0) + usage.cached
-            case Started(setup):
+            case Started(setup) if entry.envelope.parent is None:
                 self._folder = setup.folder
             case Note(kind="changes", data=data):
                 self.changed |= dict.fromkeys(f"{self._folder}/{path}" for path in data["paths"])
@@ -45,7 +45,10 @@ class Account:
                 command = str(event.arguments.get("command"))
                 self._running[entry.envelope.session, event.call] = command
             case Observation(facts=facts):
-                self.changed |= dict.fromkeys(facts.changed)
+                # Inside the workspace the checkpoints know better: they see commands too.
+                if entry.envelope.parent is None:
+                    inside = f"{self._folder}/"
+                    self.changed |= {p: None for p in facts.changed if not p.startswith(inside)}
                 ran = self._running.pop((entry.envelope.session, event.call), None)
                 if ran is not None and facts.exit_code is not None:
                     self.commands.pop(ran, None)

@@ -116,7 +116,7 @@ async def _deliver(agent: Agent, posted: Posted, *, working: bool) -> Stopped | 
             return await _accept(agent, letter, posted, steer=working and not letter.task)
         case SetMode(mode) if agent.parts.gate.permits_mode(mode):
             await agent.parts.workspace.enter(mode)
-            await journal.append(memory.setting(journal.state.setup.folder, mode), taking=posted)
+            await journal.append(memory.setting(journal.state.setup, mode), taking=posted)
         case _:
             await journal.append(Note("ignored", f"{letter} does not apply."), taking=posted)
     return None

@@ -10,7 +10,7 @@ from itertools import islice
 from abhed.control.parts import Agent
 from abhed.control.prompts import system_prompt
 from abhed.core.errors import SettingsError
-from abhed.core.events import Event, Mode, Note, Prefix
+from abhed.core.events import Event, Mode, Note, Prefix, Setup
 
 NAMES = ("ABHED.md", "AGENTS.md", "CLAUDE.md")
 LIMIT = 512 << 10
@@ -23,8 +23,12 @@ _MODES: dict[Mode, str] = {
 }
 
 
-def setting(folder: str, mode: Mode) -> Note:
-    text = f"Workspace: {folder}. Date: {time.strftime('%Y-%m-%d')}. Mode: {_MODES[mode]}."
+def setting(setup: Setup, mode: Mode) -> Note:
+    text = f"Workspace: {setup.folder}. Date: {time.strftime('%Y-%m-%d')}. Mode: {_MODES[mode]}."
+    if setup.original:
+        text += f" It is a copy of {setup.original}, which is closed to you: use relative paths."
+    if setup.sandbox == "landlock":
+        text += " Use $TMPDIR, not /tmp. There is no network, not even localhost."
     return Note("setting", text, shown=True, data={"mode": mode})
 
 

@@ -257,7 +257,7 @@ class Session:
         events: list[Event] = [Started(setup), *cut_short(state, known=False, all_calls=fresh)]
         if not state.seq:
             events += self.opening
-        setting = memory.setting(setup.folder, setup.mode)
+        setting = memory.setting(setup, setup.mode)
         if state.standing.get("setting") != setting.text:
             events.append(setting)
         await self._journal.append(*events)

@@ -78,7 +78,9 @@ async def _task(
             stack.push_async_callback(workspace.close)
             gate = Gate(parts.config, copy.sandbox)
             parts = dataclasses.replace(parts, workspace=workspace, gate=gate)
-            setup = replace(setup, folder=copy.sandbox.folder)
+            moved = copy.sandbox.folder != copy.sandbox.workspace
+            original = copy.sandbox.workspace if moved else None
+            setup = replace(setup, folder=copy.sandbox.folder, original=original)
         child = await _child(parent, parts, session, setup, kinds[agent], fork=fork)
         stack.push_async_callback(child.close)
         state = child.state
@@ -111,8 +113,12 @@ def _setup(
     parent: "Session", name: str, kind: Kind, asked: Sequence[str] | None, budget: int | None
 ) -> Setup:
     """Its tools are what its parent, its kind and the call all allow."""
+    asked = [tool.lower() for tool in asked] if asked else None
     limits = [set(each) for each in (parent.setup.tools, kind.tools, asked) if each is not None]
     allowed = tuple(sorted(set(parent.agent.tools).intersection(*limits))) if limits else None
+    if asked and not allowed:
+        offered = kind.tools or parent.setup.tools or parent.agent.tools
+        raise ToolError(f"{name} has none of those tools. It has: {', '.join(offered)}.")
     return replace(
         parent.state.setup,
         role="subagent",
@@ -152,6 +158,7 @@ async def _report(parent: "Session", child: "Session", stopped: Stopped, cap: in
         await parent.agent.journal.append(replace(decision, call=f"{child.id}/{decision.call}"))
     report = shorten(stopped.answer, min(REPORT_TOKENS * BYTES_PER_TOKEN, cap) - 40)
     ending = f"The subagent stopped early ({stopped.reason}). {stopped.detail}"
-    remark = "" if stopped.reason == "completed" else shorten(ending, 600)
+    remarks = {"completed": "", "blocked": "One of its calls needed an approval that nobody gave."}
+    remark = remarks.get(stopped.reason, shorten(ending, 600))
     facts = Facts(changed=tuple(sorted(state.task.changed)), child=child.id)
     return Result(report, remark, stopped.reason == "completed", facts=facts)

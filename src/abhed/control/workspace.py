@@ -78,7 +78,7 @@ class Workspace:
                 report = await self.sandbox.merge_back()
             if report and report.summary():
                 notes.append(Note("merge", report.summary()))
-        paths = sorted(self._changed.union((await self.checkpoints.finish()).paths))
+        paths = await self.changed() if self._changed else (await self.checkpoints.finish()).paths
         self._changed.clear()
         if paths:
             notes.append(Note("changes", f"{len(paths)} files changed.", data={"paths": paths}))
