@@ -14,7 +14,8 @@ from tests.support.programs import NODE_MODULES, node_script, program, require
 PYTHON = {
     "door.py": "class Door:\n    def close(self) -> None: ...\n",
     "file.py": "class File:\n    def close(self) -> None: ...\n",
-    "main.py": 'from door import Door\nfrom file import File\n\n"🚪"; Door().close()\nFile().close()\n',
+    "main.py": "from door import Door\nfrom file import File\n\n"
+    '"🚪"; Door().close()\nFile().close()\n',
 }
 TYPESCRIPT = {
     "tsconfig.json": "{}",
@@ -27,7 +28,10 @@ TYPESCRIPT = {
 
 
 def serving(language, argv, mount):
-    return {"retrieval": {"language_servers": {language: argv}}, "sandbox": {"mounts": [str(mount)]}}
+    return {
+        "retrieval": {"language_servers": {language: argv}},
+        "sandbox": {"mounts": [str(mount)]},
+    }
 
 
 @pytest.fixture

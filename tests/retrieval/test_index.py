@@ -32,7 +32,9 @@ async def test_edits_moves_and_deletions_show_in_the_next_answer(shop, write, wo
     assert await places("definition of round_cents") == [("shop/money.py", 1, 1)]
     path = workspace / "shop/money.py"
     before = path.stat()
-    path.write_text(path.read_text().replace("round_cents", "round_pence").replace("banks", "otter"))
+    path.write_text(
+        path.read_text().replace("round_cents", "round_pence").replace("banks", "otter")
+    )
     os.utime(path, ns=(before.st_atime_ns, before.st_mtime_ns))
     assert await places("definition of round_cents", 1) == []
     path.rename(workspace / "cash.py")
@@ -115,7 +117,7 @@ async def test_folders_that_the_settings_name(shop, write, tmp_path, searching):
 
 
 def test_a_build_that_is_killed_is_finished_by_the_next(write, abhed, workspace, home):
-    filler = f"    # {'lorem ipsum ' * 20}\n" * 60
+    filler = f"    #{'-' * 300}\n" * 50
     write({f"m{n}.py": f"def job_{n}():\n{filler}    pass\n" for n in range(800)})
 
     def begun():

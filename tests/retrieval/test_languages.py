@@ -11,8 +11,8 @@ from abhed.retrieval.symbols import holder, parse
 SAMPLES = {
     "a.py": "class Shape:\n  def area(self):\n    return scale(1)\nclass Square(Shape): pass\n",
     "a.js": "class Shape {\n  area() {\n    return scale(1) } }\nclass Square extends Shape {}\n",
-    "a.ts": "class Shape {\n  area(): number {\n return scale(1) } }\nclass Square extends Shape {}",
-    "a.tsx": "class Shape {\n  area = () =>\n    <b>{scale(1)}</b> }\nclass Square extends Shape {}",
+    "a.ts": "class Shape {\n area(): number {\n return scale(1) } }\nclass Square extends Shape {}",
+    "a.tsx": "class Shape {\n area = () =>\n    <b>{scale(1)}</b> }\nclass Square extends Shape {}",
     "a.go": "package a; type Shape int\nfunc (s *Shape) area() int {\n  return m.scale(1) }\n",
     "a.rs": "struct Shape; impl Shape {\n  pub fn area(&self) {\n    m::scale(1); } }\n"
     "impl Shape for Square {}\n",
@@ -20,7 +20,7 @@ SAMPLES = {
     "a.c": "struct Shape { int x; };\nstatic int *area(void) {\n  return scale(1); }\n",
     "a.cpp": "class Shape { int area(); };\nint Shape::area() {\n  return m::scale(1); }\n"
     "class Square : public Shape {};\n",
-    "a.cs": "class Shape {\n  public int area() {\n return m.scale(1); } }\nclass Square : Shape {}",
+    "a.cs": "class Shape {\n public int area() {\n return m.scale(1); } }\nclass Square : Shape {}",
     "a.rb": "class Shape\n  def area\n    scale(1) end end\nclass Square < Shape; end\n",
 }
 

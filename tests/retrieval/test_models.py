@@ -42,7 +42,9 @@ def embedded(model):
     return [text for request in model.requests for text in request.get("input", ())]
 
 
-async def test_an_edit_embeds_only_the_passage_that_changed(shop, workspace, searching, endpoint, model):
+async def test_an_edit_embeds_only_the_passage_that_changed(
+    shop, workspace, searching, endpoint, model
+):
     flags = endpoint | {"retrieval": {"embedding": "gpu:scripted"}}
     assert (await (await searching(**flags)).places("like a lender"))[0] == ("shop/money.py", 1, 2)
     model.requests.clear()
@@ -65,7 +67,9 @@ async def test_a_denied_file_is_sent_to_no_endpoint(shop, searching, endpoint, m
     retrieval = {"embedding": "gpu:scripted", "rerank": "gpu:scripted"}
     await (await searching()).places("round half")
     denied = {"deny": ["Read(money.py)"]}
-    await (await searching(**endpoint, retrieval=retrieval, permissions=denied)).places("round half")
+    await (await searching(**endpoint, retrieval=retrieval, permissions=denied)).places(
+        "round half"
+    )
     assert embedded(model) and b"banks" not in b"".join(model.raw_requests)
 
 

@@ -6,25 +6,25 @@ import subprocess
 import tempfile
 from contextlib import contextmanager
 from http.client import HTTPConnection
-from pathlib import Path
-
-import pytest
 
 from tests.support.command import wait_until
 from tests.support.postgres import not_as_root
+from tests.support.programs import NODE_MODULES, require
 from tests.support.web_server import free_port
+
+PREFIX = NODE_MODULES.with_name("opensearch")
+"""Made by: micromamba create -p tests/peers/opensearch -c conda-forge opensearch"""
 
 
 @contextmanager
 def opensearch():
-    """Yields its address. It is slow to start, so it runs only when it is named."""
-    if not (prefix := os.environ.get("OPENSEARCH_PREFIX")):
-        pytest.skip("set OPENSEARCH_PREFIX to a conda-forge environment that has opensearch")
-    home, port = Path(prefix) / "libexec/opensearch", free_port()
+    """Yields its address."""
+    home, port = PREFIX.resolve() / "libexec/opensearch", free_port()
+    require(home.exists(), "OpenSearch")
     with tempfile.TemporaryDirectory() as folder:
         env = os.environ | {
             "OPENSEARCH_PATH_CONF": shutil.copytree(home / "config", f"{folder}/config"),
-            "OPENSEARCH_JAVA_HOME": f"{prefix}/lib/jvm",
+            "OPENSEARCH_JAVA_HOME": f"{PREFIX}/lib/jvm",
             "OPENSEARCH_JAVA_OPTS": "-Xms512m -Xmx512m -XX:TieredStopAtLevel=1",
         }
         settings = (

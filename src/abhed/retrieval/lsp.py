@@ -73,6 +73,7 @@ class Server:
         self._buffer, self._numbers = bytearray(), count(1)
         self._waiting: dict[int | str | None, asyncio.Future[_Message]] = {}
         self._pushed: dict[str, asyncio.Queue[object]] = {}
+        self._pauses = [0.3, 0.7, 1, 2]
         self._pulls, self._turn = False, asyncio.Lock()
         self._stream = sandbox.spawn(argv, self._receive, stdin=None, outputs=[[1]], quota=None)
 
@@ -110,6 +111,13 @@ class Server:
         if answer.result().error:
             raise Unavailable(f"The language server {self.name} refused {method}.")
         return self._checked(answer.result().result, shape)
+
+    async def patiently(self, method: str, params: Json, shape: Any) -> Any:
+        """A server that is still loading the project finds nothing, and does not say why."""
+        while not (answer := await self.request(method, params, shape)) and self._pauses:
+            await asyncio.sleep(self._pauses.pop(0))
+        self._pauses.clear()
+        return answer
 
     @asynccontextmanager
     async def opened(self, path: str, language: str, text: str) -> AsyncIterator[Json]:

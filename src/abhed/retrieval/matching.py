@@ -29,7 +29,7 @@ _DEFINITIONS = (
         r"(?:(?:export|pub|static|const|let|var)\s+)*NAME\s*(?::[^=]+|[\w.*\[\]]+\s*)?=(?!=|\s*req)"
         r"|(?:var|const)\s+NAME\s+[\w*\[]|NAME\([^;]*$"
         rf"|\s*{_NOT_A_TYPE}(?:\w[\w:<>\[\],*&?.]*\s+){{1,6}}[*&]*(?:\w+::)*NAME\s*\([^;]*$"
-        r"|\s*(?:async\s+)?NAME\s*\([^()]*\)\s*(?::[^;{]+)?\{\s*$",
+        r"|\s*(?:async\s+)?NAME\s*\([^()]*\)\s*(?::[^;{]+)?\{",
     ),
     (
         2,

@@ -10,6 +10,7 @@ from abhed.core.text import BYTES_PER_TOKEN
 from abhed.retrieval.hits import Hit, rendered
 from abhed.retrieval.index import Index
 from abhed.retrieval.sources import standing
+from abhed.retrieval.symbols import MARKS
 from abhed.retrieval.words import split
 
 _DAMPING, _ROUNDS = 0.85, 25
@@ -52,15 +53,22 @@ def _weights(landmarks: list[_Landmark], mentions: dict[str, dict[str, list[int]
         if standing(path) > 0.7:
             definers[name].append(at)
     # `len` or `get` is seldom the repository's own `len` or `get`, unless it is defined next door.
-    telling = {n: 1 if len(split(n)) > 1 else 0.3 if n[:1].isupper() else 0.01 for n in definers}
+    telling = {
+        name: 1 if sum(map(str.isalpha, split(name))) > 1 else 0.3 if name[:1].isupper() else 0.003
+        for name in definers
+    }
     edges = [(0, 0, 0.0)]
     for path, names in mentions.items():
         for key, lines in names.items():
-            if len(found := definers.get(key[1:], ())) > _MOST_DEFINERS:
+            if len(found := definers.get(key[1:], [])) > _MOST_DEFINERS:
                 continue
+            near = [at for at in found if folders[landmarks[at][0]] == folders[path]]
+            found = [at for at in near if landmarks[at][0] == path] or near or found
             for at in found:
-                if (home := landmarks[at][0]) != path:
-                    trust = max(telling[key[1:]], 0.2 * (folders[home] == folders[path]))
+                home, name, owner, _ = landmarks[at]
+                # Nor does a method's name say whose method is called.
+                trust = max(telling[name], 0.1 * bool(near)) * (0.2 if owner else 1)
+                if home != path and not (owner and key[0] != MARKS["call"]):
                     edges.append((files[path], at, trust * math.sqrt(len(lines)) / len(found)))
     source, target, weight = (np.array(column) for column in zip(*edges, strict=True))
     homes = np.array([files[path] for path, *_ in landmarks])

@@ -51,7 +51,7 @@ class Servers:
                 server = await self._ready(language)
                 async with server.opened(path, language.name, "\n".join(lines)) as document:
                     params = document | {"position": at, "context": {"includeDeclaration": False}}
-                    answer = await server.request(f"textDocument/{method}", params, shape)
+                    answer = await server.patiently(f"textDocument/{method}", params, shape)
         except TimeoutError:
             raise Unavailable(f"The {language.name} language server is not ready yet.") from None
         places = {
