@@ -29,7 +29,7 @@ async def test_a_sound_model_passes_and_keeps_the_strongest_mode(probed):
         ("no parser", "", "--tool-call-parser hermes", {"dialect": "hermes"}),
         ("ignores schemas", "schemas", "ignores the schema", {"schemas": False}),
         ("leaks", "reasoning", "--reasoning-parser", {"think_open": True}),
-        ("loops", "multi_turn edits", "repeated a call", {"strategy": "direct"}),
+        ("loops", "multi_turn", "repeated a call", {"strategy": "direct"}),
         ("alters values", "edits", "alters values", {"tool_calls": "native"}),
         ("refuses work", "refusals", "3 of 3", {"strategy": "react"}),
         ("no cache", "cache", "--enable-prefix-caching", {}),

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from abhed.core.events import Action
-from abhed.core.messages import AssistantMessage, ToolMessage
+from abhed.core.messages import AssistantMessage, Completion, ToolMessage
 from abhed.inference.vectors import embed
 from tests.support.real_model import real_gguf, real_weights
 from tests.support.real_servers import WINDOW, llama_server, ollama, transformers_serve
@@ -71,7 +71,8 @@ async def test_llama_server_streams_native_calls_and_takes_them_back(workspace, 
                 if model.profile.schemas:
                     shape = {"type": "string", "enum": ["only this"]}
                     done = await ask(model, *history, tools=[READ], schema=shape, max_tokens=20)
-                    assert done.reply.text == '"only this"'
+                    assert isinstance(done, Completion), done
+                    assert done.reply.text.strip() == '"only this"'
 
 
 async def test_llama_server_embeds(workspace, folder):

@@ -71,6 +71,8 @@ async def round_trip(bench: Bench, mode: ToolMode) -> Finding:
     for trial in range(2 if bench.quick else 4):
         # A later trial leaves room for a model that talks before it calls.
         room = 96 if not trial else 512 if mode == "native" or not bench.quick else 192
+        if mode == "native" and model.served.card.tools is False and not trial:
+            room = 1  # The server has said as much, and its counts are enough to confirm it.
         try:
             first = await bench.ask([asked], model=model, tools=[READ], system=_AGENT, tokens=room)
             if problem := _unusable(first):
@@ -211,6 +213,8 @@ _EDITS = (
 async def exact_edits(bench: Bench) -> Finding:
     if bench.driver is None:
         return Finding("skipped", "needs a tool mode that works")
+    if bench.quick and bench.found.get("strategy") == "direct":
+        return Finding("skipped", "the direct strategy does not use the edit tool")
     edits, exact = _EDITS[: 2 if bench.quick else None], 0
     for before, after in edits:
         folder = Folder({"f.txt": before})
