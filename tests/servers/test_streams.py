@@ -114,6 +114,16 @@ async def test_a_passing_fault_is_retried_after_the_pause_that_the_server_asks(s
     assert model.raw_requests[0] == model.raw_requests[1]
 
 
+async def test_a_kept_connection_that_the_server_has_closed_costs_no_retry(served, model):
+    def hang_up(body):
+        raise ConnectionError
+
+    model.play("One.", hang_up, "Two.", hang_up, hang_up)
+    asked, heard = await served(), Heard()
+    assert [(await ask(asked, heard=heard)).reply.text for _ in range(2)] == ["One.", "Two."]
+    assert (heard.notes, (await ask(asked)).kind) == ([], "transient")
+
+
 async def test_a_pause_of_hours_is_not_sat_out(served, model):
     model.play(refused("quota", 429, **{"Retry-After": "Fri, 01 Jan 2100 00:00:00 GMT"}))
     assert "Resume the session" in (await ask(await served(provider={"retries": 3}))).message

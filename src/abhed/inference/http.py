@@ -3,7 +3,7 @@
 import asyncio
 import atexit
 from collections.abc import AsyncIterator, Iterator, Mapping
-from contextlib import asynccontextmanager, contextmanager, suppress
+from contextlib import AsyncExitStack, asynccontextmanager, contextmanager, suppress
 from datetime import timedelta
 from pathlib import Path
 from urllib.parse import SplitResult, urlsplit
@@ -11,11 +11,14 @@ from urllib.parse import SplitResult, urlsplit
 from pyreqwest.client import ClientBuilder, SyncClientBuilder
 from pyreqwest.exceptions import DetailedPyreqwestError
 from pyreqwest.proxy import ProxyBuilder
+from pyreqwest.request import StreamRequest
 from pyreqwest.response import Response as LibraryResponse
 
 from abhed.core.errors import SettingsError
 from abhed.core.routes import proxy_for
 from abhed.core.version import VERSION
+
+_DEAD_CONNECTION = ("connection closed", "connection reset", "broken pipe")
 
 
 class HttpError(Exception):
@@ -118,14 +121,26 @@ class Http:
         url = self.base_url + path
         if query := self._parts.query:
             url += f"{'&' if '?' in path else '?'}{query}"
+        before = _cancellations()
         with self._explained():
-            request = self._client.request(method, url).headers(self.headers)
-            request = request.streamed_read_buffer_limit(0)
-            before = _cancellations()
-            async with (request.body_bytes(body) if body else request).build_streamed() as response:
+            async with AsyncExitStack() as stack:
+                try:
+                    response = await stack.enter_async_context(self._built(method, url, body))
+                except DetailedPyreqwestError as error:
+                    _heed(before)
+                    # llama.cpp closes a kept connection after each stream, unannounced, so a quick
+                    # next request can be written to one that is already dead.
+                    if not any(words in _cause(error).lower() for words in _DEAD_CONNECTION):
+                        raise
+                    response = await stack.enter_async_context(self._built(method, url, body))
                 _heed(before)
                 yield Response(response)
-            _heed(before)
+        _heed(before)
+
+    def _built(self, method: str, url: str, body: bytes) -> StreamRequest:
+        request = self._client.request(method, url).headers(self.headers)
+        request = request.streamed_read_buffer_limit(0)
+        return (request.body_bytes(body) if body else request).build_streamed()
 
     async def close(self) -> None:
         await self._client.close()
