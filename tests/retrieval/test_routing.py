@@ -67,7 +67,14 @@ async def test_a_tier_that_finds_nothing_passes_the_query_on(shop, searching):
     assert await searcher.places("giftcart") == [("shop/cart.py", 12, 1)]
     assert (await searcher.places("purge_stale_logins"))[0] == ("shop/sessions.py", 1, 2)
     assert await searcher.places("definition of deadline") == [("shop/sessions.py", 3, 0)]
+    assert (await searcher.places("where is rounding implemented"))[0] == ("shop/money.py", 1, 2)
     assert await searcher.places("zebra quagga okapi") == []
+
+
+async def test_a_pasted_message_is_found_where_it_is_written(write, searching):
+    write({"a.py": 'def check():\n    raise Error("the cart is not open")\n'})
+    write({"cart.py": 'def open_cart():\n    """Open the cart."""\n'})
+    assert (await (await searching()).places("The cart is not open"))[0][0] == "a.py"
 
 
 async def test_the_settings_choose_the_route(shop, searching, home):

@@ -1,6 +1,7 @@
 """Tiers 1 and 2, which share an index. Importing this needs the `index` extra."""
 
 import asyncio
+import sqlite3
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
 
@@ -82,12 +83,14 @@ class Indexed:
 
     async def _catch_up(self, embedding: Embedding, notes: list[str]) -> None:
         await embedding.survey()
+        if self._filling and self._filling.done():
+            # What stopped it, such as a restart of the sandbox, may have passed. If not, it recurs.
+            self._filling.exception()
+            self._filling = None
         if embedding.pending and self._filling is None:
             self._filling = asyncio.create_task(embedding.fill())
-            await asyncio.wait([self._filling], timeout=_GRACE)
-        if self._filling and self._filling.done():
-            finished, self._filling = self._filling, None
-            finished.result()
+            if (await asyncio.wait([self._filling], timeout=_GRACE))[0]:
+                self._filling.result()
         if embedding.pending:
             notes.append(f"{len(embedding.pending):,} passages have no vector yet.")
 
@@ -117,5 +120,7 @@ class Indexed:
             if not ready.done():
                 raise Unavailable("The index is still being built.")
             yield
+        except sqlite3.Error as error:
+            raise Unavailable(f"The index failed: {error}. Run: abhed index --rebuild") from None
         finally:
             released.set()

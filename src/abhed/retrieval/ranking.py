@@ -38,7 +38,7 @@ async def ranked(
     scores = _fused(scores, cosines)
     chunks = index.catalog.chunks(scores)
     scores = _in_context({key: scores[key] for key in chunks}, chunks, query)
-    best = _varied([chunks[key] for key in scores])[: max(limit, _RERANKED if reranker else 0)]
+    best = _varied([chunks[key] for key in scores])[: max(limit, _RERANKED)]
     files = await index.sources.lines(chunk.path for chunk in best)
     best = [chunk for chunk in best if chunk.path in files]
     if reranker and len(head := best[:_RERANKED]) > 1:
@@ -50,6 +50,12 @@ async def ranked(
             pairs = zip(_standard([scores[it.key] for it in head]), _standard(judged), strict=True)
             mixed = [before + _RERANK_SHARE * (after - before) for before, after in pairs]
             best[:_RERANKED] = [it for _, it in sorted(zip(mixed, head, strict=True), reverse=True)]
+    if len(phrase := query.lower().split()) > 2:
+        # A pasted message or title is wanted where it is written.
+        quoted = " ".join(phrase)
+        best.sort(
+            key=lambda it: standing(it.path) < 1 or quoted not in it.text(files[it.path]).lower()
+        )
     stems = {stem(word): float(len(word)) for word in keywords(query)}
     return [_hit(chunk, files[chunk.path], stems) for chunk in best[:limit]]
 

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
-from abhed.core.errors import ToolError
+from abhed.core.errors import AbhedError, ToolError
 from abhed.core.text import whole
 from abhed.execution.sandbox import Sandbox
 from abhed.inference.router import Router
@@ -52,10 +52,17 @@ class Searcher:
         ask = classify(query)
         if ask.path:
             ask = replace(ask, path=self.sources.relative(ask.path))
+        if ask.doubtful and not tiers:
+            if (answer := await self._routed(ask, limit, [1])).hits:
+                return answer
+            ask = Ask(query, "question", query)
+        return await self._routed(ask, limit, tiers or getattr(self._settings.routes, ask.shape))
+
+    async def _routed(self, ask: Ask, limit: int | None, tiers: Sequence[int]) -> Answer:
         limit = limit or _LIMITS.get(ask.kind, _LISTED)
         hits: list[Hit] = []
         notes: list[str] = []
-        for tier in tiers or getattr(self._settings.routes, ask.shape):
+        for tier in tiers:
             try:
                 hits = await (self._text, self._symbols, self._passages)[tier](ask, limit, notes)
             except Unavailable as error:
@@ -90,7 +97,8 @@ class Searcher:
             case "map":
                 return []
             case "outline":
-                files = [Hit(path, 1, 0, "") for path in await self.sources.named(ask.subject)]
+                paths = (await self.sources.named(ask.subject))[:_LISTED]
+                files = await self.sources.hits([(path, 1, "") for path in paths], 0)
                 return files or await matching.by_text(self.sources, ask.subject)
         if ask.kind in ("definition", "references") and (hits := await self._served(ask, notes)):
             return hits
@@ -100,7 +108,7 @@ class Searcher:
         seen = await matching.by_name(self.sources, replace(ask, kind="name"))
         try:
             return await self.servers.locate(ask, seen)
-        except (Unavailable, ToolError) as error:
+        except AbhedError as error:
             notes.append(str(error))
             return []
 

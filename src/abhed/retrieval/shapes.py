@@ -70,6 +70,13 @@ class Ask(Struct, frozen=True):
         return "language" if self.kind == "question" else "structure"
 
     @property
+    def doubtful(self) -> bool:
+        """`where is caching implemented` is about a symbol only if there is one of that name."""
+        plain = self.subject.isalpha() and self.subject.islower() and not self.path
+        loose = re.match(rf"(?i)where|{_NOUN} ", self.query)
+        return self.shape == "structure" and plain and bool(loose)
+
+    @property
     def name(self) -> str:
         return self._parts()[-1]
 
