@@ -93,6 +93,7 @@ def test_ollama(probe_and_work, folder):
 def test_ollama_behind_its_compatible_route_is_caught_truncating(probe_and_work, folder):
     with ollama(real_gguf(), folder) as url:
         checks = probe_and_work("openai:smol", url, "--context-window", WINDOW)
+    assert checks["prefill"].startswith("pass")
     assert checks["truncation"].startswith("fail") and "under HTTP 200" in checks["truncation"]
 
 
@@ -100,5 +101,6 @@ def test_transformers_serve(probe_and_work, folder):
     weights = real_weights()
     with transformers_serve(weights, folder) as url:
         checks = probe_and_work(f"openai:{weights}", url, "--timeout", 60)
+    assert "cannot continue" in checks["prefill"]
     assert "ignores the schema" in checks["schemas"]
     assert "ignores tool_choice" in checks["tool_choice"]

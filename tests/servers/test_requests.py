@@ -156,12 +156,13 @@ async def test_schemas_are_simplified_and_a_refused_one_is_named(served, model):
 async def test_a_schema_and_a_prefill_go_only_where_they_work(served):
     started = [UserMessage("Write."), AssistantMessage("def ")]
     vllm, other = [
-        body_of(await served(name), started, (), schema={"type": "object"})
+        body_of(await served(name), started, (), schema={"type": "object"}, stop=("```",))
         for name in ("vllm:m", "trtllm:m")
     ]
     assert vllm["response_format"]["json_schema"]["schema"] == {"type": "object"}
     assert (vllm["continue_final_message"], vllm["add_generation_prompt"]) == (True, False)
     assert set(other) == {"model", "stream", "stream_options", "messages"}
+    assert [each["messages"][-1]["content"] for each in (vllm, other)] == ["def ", "Write."]
 
 
 @pytest.mark.parametrize(

@@ -12,6 +12,9 @@ _UNSEEN = "An image was left out, because this model is not set up to take image
 
 
 def acceptable(messages: Sequence[Message], profile: Profile) -> list[Message]:
+    if messages and isinstance(messages[-1], AssistantMessage) and not profile.prefill:
+        # Shown as a finished turn, the start of a reply would only mislead the model.
+        messages = messages[:-1]
     return [_acceptable(message, profile) for message in messages]
 
 

@@ -140,6 +140,9 @@ class Model:
     ) -> bytes:
         """`prefilled` says that the last message is the start of the reply."""
         options = replace(options, max_tokens=options.max_tokens or self.output_limit)
+        if prefilled and not self.profile.prefill:
+            # They mark the end of the reply as it was begun, and this one starts afresh.
+            options = replace(options, stop=())
         fields = merged(self._extra_options, self._api.options(options))
         schema = None if options.schema is None else simplified(options.schema)
         if self._guided and tools:

@@ -27,6 +27,8 @@ class Profile(Struct, frozen=True):
     family: str = "generic"
     schemas: bool = False
     """The server really holds a reply to a JSON Schema."""
+    prefill: bool = False
+    """The server goes on from a last assistant message, and does not close it."""
     reasons: bool | None = None
     """Whether the model can reason, where its server says."""
     replay_reasoning: bool = True

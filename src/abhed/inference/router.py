@@ -181,6 +181,7 @@ class Router:
             images=bool(card.images),
             family=family.name,
             schemas=card.server.schemas,
+            prefill=card.server.prefill is not None,
             reasons=card.reasons,
             replay_reasoning=family.replay_reasoning,
             probed=probed is not None,

@@ -9,7 +9,7 @@ import jsonschema_rs
 import msgspec
 
 from abhed.core.events import Image, Json
-from abhed.core.messages import UserMessage
+from abhed.core.messages import AssistantMessage, UserMessage
 from abhed.evals.probe.bench import Bench, Failed, Finding
 from abhed.evals.probe.calls import READ
 
@@ -97,6 +97,26 @@ async def schemas(bench: Bench) -> Finding:
         return Finding("pass", f"{good} of {count} replies at once fit")
     cause = "it is unreliable under load" if good else "the server ignores the schema"
     return Finding("fail", f"{good} of {count} fit: {cause}, so Abhed validates and retries", fix)
+
+
+async def prefill(bench: Bench) -> Finding:
+    """A begun reply adds its one word to the prompt. A closed one adds a turn's markup too."""
+    if bench.model.served.card.server.prefill is not None:
+        return Finding("skipped", "this kind of server is known to continue a reply")
+    model, asked = bench.model.but(prefill=True), UserMessage("Name a colour.")
+    plain = (await bench.ask([asked], model=model, tokens=1)).reply.usage
+    if plain.estimated:
+        return Finding("unknown", "the server does not count tokens")
+    try:
+        begun = await bench.ask([asked, AssistantMessage("The")], model=model, tokens=1)
+        bench.found["prefill"] = 0 < begun.reply.usage.prompt - plain.prompt <= 2
+    except Failed as error:
+        if error.failure.kind != "permanent":
+            raise
+        bench.found["prefill"] = False
+    if bench.found["prefill"]:
+        return Finding("pass", "the server continues a reply that was begun for the model")
+    return Finding("skipped", "the server cannot continue a reply, so none will be begun")
 
 
 async def refusals(bench: Bench) -> Finding:

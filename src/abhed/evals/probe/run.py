@@ -27,6 +27,7 @@ _CHECKS: tuple[tuple[str, str, Callable[[Bench], Awaitable[Finding]]], ...] = (
     ("guided", "Guided tool calls", partial(calls.round_trip, mode="guided")),
     ("multi_turn", "Multi-turn control", calls.multi_turn),
     ("edits", "Exact edits", calls.exact_edits),
+    ("prefill", "Begun replies", replies.prefill),
     ("refusals", "Refusal rate", replies.refusals),
     ("cache", "Prefix cache", context.prefix_cache),
     ("recall", "Long-context recall", context.recall),
