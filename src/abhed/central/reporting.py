@@ -67,7 +67,7 @@ class ReportedLog:
                     self._unsent.popleft()
 
     def _batch(self) -> list[msgspec.Raw]:
-        batch, size = [], 0
+        batch, size = list[msgspec.Raw](), 0
         for entry in self._unsent:
             encoded = msgspec.json.encode(
                 Reported(entry.event, entry.envelope.actor.startswith("user:"))

@@ -1,7 +1,6 @@
 """The organisation's models. All sessions and the gateway share their connections and queues."""
 
 import copy
-import dataclasses
 
 from msgspec.structs import replace
 
@@ -39,7 +38,7 @@ class Pool(Router):
         served = self._served.get(name) or await self.served(name)
         if served.card.server.kind not in _SALTED:
             return served
-        return dataclasses.replace(served, extra_body=served.extra_body | {"cache_salt": salt})
+        return replace(served, extra_body=served.extra_body | {"cache_salt": salt})
 
 
 class TenantRouter(Router):

@@ -90,7 +90,7 @@ def _fields(value: Any) -> Any:
 
 def _reply(kind: type[Message], value: object) -> Message:
     if isinstance(value, Response):
-        return kind(content=bytes(value.body))
+        value = {"content": bytes(value.body)}
     value = {"items": value} if isinstance(value, list) else value
     return json_format.ParseDict(_fields(msgspec.to_builtins(value)), kind())
 
