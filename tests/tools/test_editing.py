@@ -169,3 +169,32 @@ async def test_notebooks_go_by_cell(play, workspace):
     assert 's = "a"' in read and "image/png left out" in read and "iVBOR" not in read
     assert "not a notebook" in write
     assert (workspace / "n.ipynb").read_text() == before.replace(r"\"a\"", r"\"b\"")
+
+
+def test_spacing_inside_a_line_may_differ():
+    text, remark = replaced("f(a, b)\ng()\n", "f(a,  b)\ng()", "f(a,  b)\nh()", everywhere=False)
+    assert text == "f(a, b)\nh()\n" and "loosely" in remark
+
+
+@pytest.mark.parametrize("separator", [";", "\n", "\r\n"])
+def test_replacing_every_match_in_a_large_file_takes_one_pass(separator):
+    text = f"old{separator}" * 400_000 + "\r\n" * (separator == ";")
+    ending = "\n" if separator == "\n" else "\r\n"
+    assert replaced(text, "old", "a\nb", everywhere=True)[0] == text.replace("old", f"a{ending}b")
+
+
+def test_the_nearest_lines_are_found_deep_in_a_large_file():
+    text = "".join(f"value_{n} = compute({n})\n" for n in range(80_000))
+    with pytest.raises(ToolError) as miss:
+        replaced(text, "value_70000 = compte(70000)", "x", everywhere=False)
+    assert "70001\tvalue_70000 =" in miss.value.nearest
+
+
+async def test_a_file_that_the_user_will_never_see_is_not_reported_as_made(play, workspace):
+    beside, home, inside = await play(
+        call("write", path="/tmp/beside.txt", content="x"),
+        call("write", path="~/notes.txt", content="x"),
+        call("write", path="inside.txt", content="x"),
+    )
+    assert "will not last" in beside and "will not last" not in inside
+    assert "Only bash expands ~" in home and not (workspace / "~").exists()

@@ -76,3 +76,30 @@ async def test_reading_what_is_not_a_plain_text_file(play, workspace):
     assert "Not a regular file" in pipe and "empty" in empty and "binary" in blob
     assert ">\n1\ta\n2\tb\n<" in dos and "the last is 2" in past
     assert "blob\ndos" in folder and "3000001\tthe end" in huge
+
+
+async def test_searches_as_models_write_them(play, workspace, searcher):
+    if searcher:
+        (workspace / "bin/xargs").symlink_to("/usr/bin/xargs")
+    (workspace / "src/[id].txt").write_bytes(b"alpha end\r\nnext\r\n")
+    by_glob, nothing, bracket, line_end, folder = await play(
+        call("grep", pattern="alpha", path="src/**/*.ts"),
+        call("grep", pattern="omega", path="*.py"),
+        call("grep", pattern="alpha", path="src/[id].txt"),
+        call("grep", pattern="end$"),
+        call("glob", pattern="src/deep/"),
+        **searcher,
+    )
+    assert ">\nsrc/deep/b.ts:1:alpha()\n<" in by_glob and "No matches" in nothing
+    assert "alpha end" in bracket and "alpha end" in line_end
+    assert ">\nsrc/deep/b.ts\n<" in folder
+
+
+async def test_a_pattern_may_span_lines_and_too_many_matches_are_not_called_all(play, workspace):
+    (workspace / "two").write_text("first\nsecond\n")
+    (workspace / "many").write_text("a matching line of some length\n" * 100_000)
+    spanning, many = await play(
+        call("grep", pattern=r"first\nsecond"), call("grep", pattern="matching")
+    )
+    assert "two:2:second" in spanning
+    assert "more matches than these" in many and "dropped here" not in many

@@ -2,7 +2,9 @@
 
 import re
 from difflib import SequenceMatcher, get_close_matches
-from itertools import pairwise
+from functools import cache
+from heapq import nlargest
+from itertools import islice, pairwise
 
 from abhed.core.errors import ToolError
 
@@ -14,6 +16,7 @@ _PLAIN = str.maketrans(
     | dict.fromkeys("\u00a0\u2002\u2003\u2007\u2009\u202f\u3000", " ")
     | dict.fromkeys(map(chr, range(0xDC80, 0xDD00)), "\ufffd")
 )
+_MOST_COMPARED = 2000
 
 
 class Miss(ToolError):
@@ -35,18 +38,27 @@ def replaced(text: str, old: str, new: str, *, everywhere: bool) -> tuple[str, s
         remark = "Matched loosely: the file has look-alike characters, which were kept."
     if len(spans) > 1 and not everywhere:
         raise ToolError(_ambiguous(text, spans) + " Add lines around it, or set all.")
-    edits = [(start, end, _keeping(text[start:end], old, new)) for start, end in spans]
+    keeping = cache(lambda actual: _keeping(actual, old, new))
+    edits = [(start, end, keeping(text[start:end])) for start, end in spans]
     if not spans or (old[0] in " \t" and _inside_indentation(text, spans[0][0]) and "\n" in new):
         edits = [_reindented(text, old, new)]
         remark = "Matched loosely: the whitespace differed, and new was indented like the file."
-    pieces, position = [], 0
+    pieces, position, line_end, mixed = [], 0, -1, "\r" in text
     for start, end, replacement in edits:
-        pieces += [text[position:start], _with_endings(replacement, text, start, end)]
+        if mixed and "\n" in replacement:
+            if line_end < start:
+                line_end = text.find("\n", start) % (len(text) + 1)
+                near = line_end if line_end < len(text) else text.rfind("\n")
+                usual = "\r\n" if text[max(near - 1, 0) : near] == "\r" else "\n"
+            replacement = _with_endings(replacement, text[start:end], usual)
+        pieces += [text[position:start], replacement]
         position = end
     return "".join([*pieces, text[position:]]), remark
 
 
 def _spans(text: str, old: str) -> list[tuple[int, int]]:
+    if old not in text and old not in text.replace("\r\n", "\n"):
+        return []
     pattern = re.escape(old)
     if "\r" in text:
         pattern = pattern.replace("\\\n", r"\r?\n")
@@ -69,7 +81,9 @@ def _keeping(actual: str, old: str, new: str) -> str:
     actual = actual.replace("\r\n", "\n")
     if actual == old:
         return new
-    before, after = (re.findall(r"\w+|\W", each) for each in (old, new))
+    # Comparing is quadratic, so a long text is compared by lines and not by words.
+    unit = r"\w+|\W" if len(old) + len(new) < 8000 else r"[^\n]+\n?|\n"
+    before, after = (re.findall(unit, each) for each in (old, new))
     pieces, position = [], 0
     for kind, a, b, c, d in SequenceMatcher(
         None, before, after, autojunk=len(before) > 2000
@@ -82,16 +96,12 @@ def _keeping(actual: str, old: str, new: str) -> str:
     return "".join(pieces)
 
 
-def _with_endings(replacement: str, text: str, start: int, end: int) -> str:
-    """Use the line endings of the place where the replacement goes, line by line."""
-    if "\r" not in text:
-        return replacement
-    near = text.find("\n", start)
-    near = near if near >= 0 else text.rfind("\n")
-    usual = "\r\n" if text[max(near - 1, 0) : near] == "\r" else "\n"
-    known = (
-        dict(re.findall(r"([^\n]*?)(\r?\n)", text[start:end])) if "\n" in text[start:end] else {}
-    )
+def _with_endings(replacement: str, actual: str, usual: str) -> str:
+    """Each line that is in `actual` keeps its ending, and the others take the usual one."""
+    known = {
+        line.removesuffix("\r"): "\r\n" if line.endswith("\r") else "\n"
+        for line in actual.split("\n")[:-1]
+    }
     *lines, last = replacement.split("\n")
     return "".join(line + known.get(line, usual) for line in lines) + last
 
@@ -101,7 +111,7 @@ def _indent(line: str) -> str:
 
 
 def _bare(line: str) -> str:
-    return line.translate(_PLAIN).strip()
+    return " ".join((line if line.isascii() else line.translate(_PLAIN)).split())
 
 
 def _reindented(text: str, old: str, new: str) -> tuple[int, int, str]:
@@ -113,30 +123,39 @@ def _reindented(text: str, old: str, new: str) -> tuple[int, int, str]:
         old, new = old[1:], new[1:]
     wanted = old.removesuffix("\n").split("\n")
     bare, sought = [_bare(line) for line in lines], [_bare(line) for line in wanted]
-    places = [
-        index
-        for index, line in enumerate(bare)
-        if line == sought[0] and any(sought) and bare[index : index + len(sought)] == sought
-    ]
+    places = _places(bare, sought) if any(sought) else []
     if not places:
         raise Miss(
             "old is not in the file. Copy it exactly, without line numbers.",
             _nearest(lines, bare, sought),
         )
-    starts = [sum(map(len, lines[:place])) + place for place in places[:10]]
     if len(places) > 1:
-        where = _ambiguous(text, [(start, start) for start in starts])
-        raise ToolError(f"With its whitespace ignored, {where} Copy it exactly.")
+        where = ", ".join(str(place + 1) for place in places)
+        raise ToolError(
+            f"With its whitespace ignored, old matches in several places (lines {where}). "
+            "Copy it exactly."
+        )
+    start = sum(map(len, lines[: places[0]])) + places[0]
     found = lines[places[0] : places[0] + len(wanted)]
-    end = starts[0] + len("\n".join(found).removesuffix("\r"))
+    end = start + len("\n".join(found).removesuffix("\r"))
     if old.endswith("\n"):
-        end = min(starts[0] + len("\n".join(found)) + 1, len(text))
+        end = min(start + len("\n".join(found)) + 1, len(text))
     actual = [line.removesuffix("\r") for line in found]
     given = new.split("\n") if new else []
     result = _shifted(given, wanted, actual, tabs=any(line[:1] == "\t" for line in lines))
     for a, b, size in SequenceMatcher(None, wanted, given).get_matching_blocks():
         result[b : b + size] = actual[a : a + size]
-    return starts[0], end, "\n".join(result)
+    return start, end, "\n".join(result)
+
+
+def _places(bare: list[str], sought: list[str]) -> list[int]:
+    """The first few indexes at which the lines begin, overlapping or not."""
+    whole, part = ("\n".join(["", *lines, ""]) for lines in (bare, sought))
+    places: list[int] = []
+    at = -1
+    while len(places) < 10 and (at := whole.find(part, at + 1)) >= 0:
+        places.append(whole.count("\n", 0, at))
+    return places
 
 
 def _shifted(given: list[str], wanted: list[str], actual: list[str], *, tabs: bool) -> list[str]:
@@ -153,7 +172,7 @@ def _shifted(given: list[str], wanted: list[str], actual: list[str], *, tabs: bo
     theirs = unit([_indent(line) for line in (*wanted, *given) if line.strip()]) or 4
     known = unit([ours for _, ours in pairs]) * theirs // (unit([a for a, _ in pairs]) or theirs)
     ours = 4 if tabs else known or theirs
-    result = []
+    result, pairs = [], [pairs[0], *reversed(dict.fromkeys(reversed(pairs)))]
     for line in given:
         # The nearest line of the match at this depth or above anchors this one.
         depth = width(_indent(line))
@@ -165,15 +184,24 @@ def _shifted(given: list[str], wanted: list[str], actual: list[str], *, tabs: bo
     return result
 
 
+def _alike(line: str, lines: list[str]) -> list[str]:
+    """Comparing letters is slow, so in a long file only the lines with most words in common are."""
+    if len(lines) > _MOST_COMPARED:
+        words = list(dict.fromkeys(re.findall(r"\w+", line)))[:12]
+        lines = nlargest(_MOST_COMPARED, lines, lambda it: sum(map(it.__contains__, words)))
+    return get_close_matches(line, lines, 2, 0.5)
+
+
 def _nearest(lines: list[str], bare: list[str], sought: list[str]) -> str:
     """The numbered lines of the file that are most like what was sought."""
-    distinct = list({line[:200] for line in bare[:50_000]})
+    heads = [line[:200] for line in bare]
+    distinct = list(dict.fromkeys(heads))
     anchors = sorted(range(len(sought)), key=lambda index: -len(sought[index]))[:3]
     starts = {
         max(0, index - anchor)
         for anchor in anchors
-        for like in get_close_matches(sought[anchor][:200], distinct, 2, 0.5)
-        for index in [index for index, line in enumerate(bare) if line[:200] == like][:20]
+        for like in _alike(sought[anchor][:200], distinct)
+        for index in islice((index for index, line in enumerate(heads) if line == like), 20)
     }
 
     def likeness(start: int) -> float:

@@ -1,85 +1,74 @@
 """The `grep` and `glob` tools: ripgrep where the sandbox has it, else grep, git and find."""
 
-import asyncio
 import os
-from collections.abc import Sequence
+import re
 
 from abhed.core.errors import ToolError
 from abhed.core.globs import glob_regex, literal_start
 from abhed.core.text import shorten
-from abhed.execution.sandbox import Finished, Sandbox
+from abhed.retrieval.listing import NEVER_SOURCE, RIPGREP, run_search
+from abhed.retrieval.listing import list_files as list_files
 from abhed.tools.output import SAVED, decoded, saved_output
 from abhed.tools.tool import Context, Result, Tool, spec
 
-SECONDS = 60
 _MATCH_WIDTH = 400
-_LIST_QUOTA = 64 << 20
-_RIPGREP = ("rg", "--no-config", "--hidden", "--glob=!.git", "--no-require-git")
-_NEVER_SOURCE = (".git", "node_modules", ".venv", "__pycache__")
 
 
 async def grep(context: Context, pattern: str, path: str = ".") -> Result:
-    stdin = b""
+    stdin, wanted, path = b"", None, path or "."
     if path.startswith(SAVED):
         stdin, path = await saved_output(context.artifacts, path), "-"
+    elif re.search(r"[*?\[{]", path) and not await _is(context, "-e", path):
+        wanted = await _globbed(context, path)
+        if not wanted:
+            raise ToolError(f"No files match {path}.")
     if await context.sandbox.which("rg"):
-        argv = [*_RIPGREP, "--no-heading", "--engine=auto", "--max-columns-preview"]
+        argv = [*RIPGREP, "--no-heading", "--engine=auto", "--max-columns-preview"]
         argv.append(f"--max-columns={_MATCH_WIDTH}")
+        # Without --crlf, `$` matches nothing in a file saved on Windows.
+        argv.append("--multiline" if re.search(r"(?<![\\^])\\n|\n", pattern) else "--crlf")
     else:
-        argv = ["grep", "-rIP", "--devices=skip", *(f"--exclude-dir={n}" for n in _NEVER_SOURCE)]
+        argv = ["grep", "-rIP", "--devices=skip", *(f"--exclude-dir={n}" for n in NEVER_SOURCE)]
+        pattern = re.sub(r"(?<!\\)\$(?=$|[|)])", r"\\r?$", pattern)
     argv += ["-n", "-h" if path == "-" and argv[0] == "grep" else "-I" if path == "-" else "-H"]
-    done = await _run(context.sandbox, [*argv, "-e", pattern, "--", path], context.folder, stdin)
+    argv += ["-e", pattern, "--"]
+    if wanted:
+        # There may be more names than one command can take.
+        argv, stdin = ["xargs", "-0", *argv], "\0".join(wanted).encode()
+    done = await run_search(context.sandbox, argv + [path] * (not wanted), context.folder, stdin)
     if not done.stdout:
-        if done.code > 1:
+        if done.stderr and done.code > 1:
             return Result(decoded(done.stderr), "The search failed.", ok=False)
         return Result(remark="No matches.")
-    lines = [
-        line.removeprefix("./") for line in decoded(done.stdout).removesuffix("\n").split("\n")
-    ]
+    output, cut, _ = decoded(done.stdout).partition("\n[… ")
+    lines = [line.removeprefix("./") for line in output.removesuffix("\n").split("\n")]
     if path != "-":
         # Files are searched in parallel. A stable sort by file keeps results repeatable.
         lines.sort(key=lambda line: line.partition(":")[0])
-    return Result("\n".join(shorten(line, _MATCH_WIDTH + 200) for line in lines))
+    remark = "There are more matches than these. Narrow the search." if cut else ""
+    return Result("\n".join(shorten(line, _MATCH_WIDTH + 200) for line in lines), remark)
 
 
 async def glob(context: Context, pattern: str) -> Result:
+    found = await _globbed(context, f"{pattern}**" if pattern.endswith("/") else pattern)
+    return Result("\n".join(found), "" if found else "No files match. Ignored files are skipped.")
+
+
+async def _globbed(context: Context, pattern: str) -> list[str]:
     start, rest = literal_start(pattern if "/" in pattern else f"**/{pattern}")
-    if (await context.sandbox.run(["test", "-d", start or "."], folder=context.folder)).code:
-        return Result(remark="No files match.")
+    if not await _is(context, "-d", start or "."):
+        return []
     try:
         matches = glob_regex(rest).fullmatch
     except ValueError as error:
         raise ToolError(f"{error}.") from None
     names = await list_files(context.sandbox, context.absolute(start))
-    found = [os.path.join(start, name) for name in names if matches(name)]
-    return Result("\n".join(found), "" if found else "No files match.")
+    return [os.path.join(start, name) for name in names if matches(name)]
 
 
-async def list_files(sandbox: Sandbox, folder: str) -> list[str]:
-    """The files under a folder that are not ignored, relative to it, sorted."""
-    pruned = [word for name in _NEVER_SOURCE for word in ("-name", name, "-prune", "-o")]
-    ways = [
-        [*_RIPGREP, "--files", "--null"],
-        ["git", "ls-files", "-z", "--cached", "--others", "--exclude-standard"],
-        ["find", ".", *pruned, "-type", "f", "-print0"],
-    ]
-    for argv in ways:
-        if await sandbox.which(argv[0]):
-            done = await _run(sandbox, argv, folder, b"", _LIST_QUOTA)
-            if done.stdout:
-                names = done.stdout.decode(errors="replace").split("\0")[:-1]
-                return sorted(name.removeprefix("./") for name in names)
-    return []
-
-
-async def _run(
-    sandbox: Sandbox, argv: Sequence[str], folder: str, stdin: bytes, quota: int = 1 << 20
-) -> Finished:
-    try:
-        async with asyncio.timeout(SECONDS):
-            return await sandbox.run(argv, folder=folder, stdin=stdin, quota=quota)
-    except TimeoutError:
-        raise ToolError(f"The search took over {SECONDS} s. Narrow it to a folder.") from None
+async def _is(context: Context, test: str, path: str) -> bool:
+    argv = ["test", test, context.absolute(path)]
+    return path == "." or not (await context.sandbox.run(argv)).code
 
 
 GREP = Tool(
@@ -87,7 +76,7 @@ GREP = Tool(
         "grep",
         "Search file contents with a regular expression; (?i) ignores case. Skips ignored files.",
         pattern=("string", ""),
-        path=("string?", "A file or folder."),
+        path=("string?", "A file, a folder or a glob."),
     ),
     grep,
     read_only=True,

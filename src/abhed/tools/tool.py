@@ -6,6 +6,7 @@ from hashlib import sha256
 
 from msgspec import Struct
 
+from abhed.core.errors import ToolError
 from abhed.core.events import Facts, Image, Json, ToolSpec
 from abhed.data.artifacts import Artifacts
 from abhed.execution.sandbox import Sandbox
@@ -27,6 +28,8 @@ class Context(Struct, frozen=True):
     """Takes something that the call needs midway, such as a connection, through policy."""
 
     def absolute(self, path: str) -> str:
+        if path.partition("/")[0] in ("~", "$HOME", "$TMPDIR", "$PWD"):
+            raise ToolError(f"Only bash expands {path.partition('/')[0]}. Give the path in full.")
         return os.path.join(self.folder, path)
 
     def relative(self, path: str) -> str:

@@ -1,5 +1,6 @@
 """The `write` and `edit` tools."""
 
+import os
 from collections.abc import Awaitable, Callable
 
 from msgspec import Struct
@@ -9,7 +10,8 @@ from abhed.core.events import Facts, ToolSpec
 from abhed.core.secrets import MASK
 from abhed.core.text import shorten, whole
 from abhed.execution.channel import OpError
-from abhed.execution.sandbox import File
+from abhed.execution.paths import inside
+from abhed.execution.sandbox import File, Sandbox
 from abhed.tools.reading import is_notebook, missing, refuse_binary, shown
 from abhed.tools.syntax import syntax_error
 from abhed.tools.tool import Context, Result, Tool, digest, spec
@@ -113,6 +115,15 @@ def _diff(change: _Change) -> str:
     return shorten("\n".join(lines), _DIFF_LIMIT)
 
 
+def _lasts(sandbox: Sandbox, path: str) -> bool:
+    """Whatever else can be written, such as /tmp, is the sandbox's own."""
+    added = (
+        os.path.join(sandbox.workspace, os.path.expanduser(each.removesuffix(":rw")))
+        for each in sandbox.config.settings.sandbox.mounts
+    )
+    return sandbox.tier == "none" or inside(path, sandbox.folder, *map(os.path.realpath, added))
+
+
 async def _applied(context: Context, change: _Change) -> Result:
     sandbox, before = context.sandbox, change.before
     real = await sandbox.write(context.absolute(change.path), change.after, before)
@@ -125,7 +136,9 @@ async def _applied(context: Context, change: _Change) -> Result:
     # An edit shows nothing of the rest of the file, so it cannot make a stale file known.
     known = not before or not before.content or context.seen.get(real) == digest(before.content)
     seen = {real: digest(change.after)} if known else {}
-    return Result(output, remark, facts=Facts(seen=seen, changed=(real,), diff=diff))
+    if not (lasting := _lasts(sandbox, real)):
+        remark += " It is outside the workspace: the user will not see it, and it will not last."
+    return Result(output, remark, facts=Facts(seen=seen, changed=(real,) * lasting, diff=diff))
 
 
 def _tool(described: ToolSpec, plan: Callable[..., Awaitable[_Change | Result]]) -> Tool:
