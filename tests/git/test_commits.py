@@ -4,6 +4,7 @@ import pytest
 
 from abhed.tools.git import run_git
 from tests.support.command import git
+from tests.support.model_server import bash
 from tests.support.sandboxed import sandboxed
 
 
@@ -186,3 +187,38 @@ async def test_a_denied_file_is_not_committed_as_empty_or_deleted(repo):
         await run_git(context, "echo two > a.txt && git commit -am All", "git")
         await run(context, "echo three > a.txt && git add a.txt && git commit -m One")
     assert git(repo, "show", "HEAD:.env", "HEAD:a.txt") == "canary\nthree\n"
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        "timeout 60 git commit -am Second",
+        "env GIT_AUTHOR_NAME=Other git commit -am Second",
+        "bash -c 'git commit -am Second'",
+        "echo a.txt | xargs git add && git commit -m Second",
+        'cd "$(git rev-parse --show-toplevel)" && git commit -am Second',
+        "git -C /tmp --version; git commit -am Second",
+    ],
+)
+async def test_a_commit_works_however_git_is_started(context, repo, command):
+    (repo / "a.txt").write_text("two\n")
+    await run(context, command)
+    assert subjects(repo) == ["Second", "First"]
+
+
+async def test_a_switch_that_leaves_a_protected_file_behind_can_be_finished(play, repo):
+    git(repo, "branch", "other")
+    for branch in ("other", "main"):
+        git(repo, "switch", "-q", branch)
+        (repo / "AGENTS.md").write_text(f"{branch}\n")
+        git(repo, "add", ".")
+        git(repo, "commit", "-qm", branch)
+    switched, _, pushed = await play(
+        bash("git switch other"),
+        bash("git restore AGENTS.md"),
+        bash("git push 2>&1 | tail -1"),
+        mode="bypass",
+    )
+    assert "`git restore PATH`" in switched and "a call of its own" in pushed
+    assert (repo / "AGENTS.md").read_text() == "other\n"
+    assert git(repo, "status", "--porcelain") == ""

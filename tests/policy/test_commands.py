@@ -319,3 +319,25 @@ asyncio.run(main())
 """
     printed = subprocess.check_output([sys.executable, "-c", program], cwd=workspace, text=True)
     assert printed.split() == ["False", "False", "True"]
+
+
+async def test_a_job_cannot_outlive_what_was_opened_for_it(desk):
+    at = await desk(mode="bypass")
+    for command in ("echo x >> AGENTS.md; sleep 9", "git stash && npm run dev"):
+        assert (await at.call("bash", command=command, background=True)).verdict == "deny"
+    assert (await at.call("bash", command="git log; sleep 9", background=True)).verdict == "allow"
+
+
+async def test_a_piped_here_document_is_read(desk):
+    at = await desk(deny=["Bash(stub *)"])
+    await at.expect("allow", ["python3 - <<'EOF' 2>&1 | tail -5\nprint(1)\nEOF", "git tag -n"])
+    await at.expect("deny", ["python3 - <<'EOF' 2>&1 | stub\nprint(1)\nEOF"])
+
+
+async def test_a_question_says_only_what_is_so(desk):
+    at = await desk()
+    for command in ("git checkout v1.2.3", "git branch -d merged"):
+        assert (await at.bash(command)).reason == f"`{command}` changes the repository."
+    assert "discards" in (await at.bash("git checkout setup.py")).reason
+    assert "`pytest` would share" in (await at.bash("git stash && pytest")).reason
+    assert "\n" not in (await at.bash("git commit -m 'a\n\nb'")).reason

@@ -78,7 +78,7 @@ async def test_rewritten_arguments_are_judged_by_the_rules_and_the_managed_hook(
 
 async def test_a_users_hook_does_not_start_among_the_agents_files(desk, hooks, home, workspace):
     hooks(hook("PreToolUse", 'echo "$PWD $CLAUDE_PROJECT_DIR" >&2; exit 2'))
-    assert (await (await desk()).bash("ls")).reason == f"{home} {workspace}"
+    assert (await (await desk()).bash("ls")).reason == f"A hook says: {home} {workspace}"
 
 
 async def test_a_projects_hook_needs_trust_runs_sandboxed_and_cannot_allow(

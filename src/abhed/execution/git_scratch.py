@@ -81,17 +81,29 @@ class Scratch:
         self._path = head["scratch"]
         config = os.fsencode("".join(_config_line(*each) for each in settings))
         await self._sandbox.write(f"{self._path}/config", config, None)
+        await self._sandbox.call(
+            "repository.program", await self._shim(), path=f"{self._path}/bin/git"
+        )
         self._refs = await Git(self._sandbox, self._path).refs()
         self._digests = await _digests(self._sandbox, self._path)
 
     def prelude(self) -> str:
-        """Shell text after which `git`, in this repository only, uses the scratch directory."""
+        """Shell text after which `git`, in this repository only, uses the scratch directory.
+
+        It goes by PATH, so that it holds under `timeout`, `xargs` and `bash -c` too.
+        """
+        shims = shlex.quote(f"{self._path}/bin")
+        return f'PATH={shims}:"$PATH"; '
+
+    async def _shim(self) -> bytes:
+        git = shlex.quote(await self._sandbox.which("git") or "/usr/bin/git")
         own, top, path = map(shlex.quote, (self._repository.own, self._repository.top, self._path))
-        return (
-            'git() { local at=(); while [ "$1" = -C ] && [ $# -gt 1 ]; do at+=(-C "$2"); shift 2; '
-            'done; if [ "$(command git "${at[@]}" rev-parse --absolute-git-dir 2>/dev/null)" -ef '
-            f"{own} ]; then GIT_DIR={path} GIT_WORK_TREE={top} "
-            'command git "${at[@]}" "$@"; else command git "${at[@]}" "$@"; fi; }; '
+        return os.fsencode(
+            "#!/usr/bin/env bash\n"
+            'at=(); while [ "$1" = -C ] && [ $# -gt 1 ]; do at+=(-C "$2"); shift 2; done\n'
+            f'found=$({git} "${{at[@]}}" rev-parse --absolute-git-dir 2>/dev/null)\n'
+            f'[ "$found" -ef {own} ] && export GIT_DIR={path} GIT_WORK_TREE={top}\n'
+            f'exec {git} "${{at[@]}}" "$@"\n'
         )
 
     async def keep(self) -> list[str]:

@@ -103,6 +103,8 @@ class Clerk:
             refusal = f"This agent may not use {tool}."
         elif tool == "bash" and MASK in str(arguments.get("command")):
             refusal = f"{MASK} stands for a hidden value, and must not be written in its place."
+        elif arguments.get("background") and any(need.opens for need in found.each):
+            refusal = "Git's data and protected paths open for one call, not for a background job."
         elif workspace.tier == "none" and any(map(self._is_ours, found.each)):
             refusal = "Abhed's own settings and records are out of an agent's reach."
         named = (

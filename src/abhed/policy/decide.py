@@ -6,6 +6,7 @@ from typing import NamedTuple
 from msgspec import Struct
 
 from abhed.core.events import Decision, Json, Mode, PolicyStep, Verdict
+from abhed.core.text import one_line
 from abhed.policy.git import git_of
 from abhed.policy.needs import Need, Needs, inside
 from abhed.policy.programs import FILELESS
@@ -123,7 +124,7 @@ def _matches(case: Case, rules: Rules) -> Iterator[tuple[Entry, Need, bool]]:
 
 
 def _subject(need: Need) -> str:
-    return f"`{shown(need.name)[:200]}`"
+    return f"`{one_line(shown(need.name), 200)}`"
 
 
 def _deny(case: Case, rules: Rulebook) -> Finding | None:
@@ -272,6 +273,12 @@ def _callback(case: Case, rules: Rulebook) -> Finding:
     unread = case.needs.unread
     lacking = [need for need, entry in _covers(case, rules) if entry is None or unread]
     reasons = list(dict.fromkeys(need.concern for need in lacking if need.concern))[:5]
+    if reasons and case.mode == "auto" and case.contained:
+        reasons += [
+            f"{_subject(need)} would share that access, so it is better run on its own."
+            for need in lacking
+            if need.command and not need.concern and not unread
+        ][:1]
     if not reasons and case.mode == "auto":
         reasons = ["The sandbox in use does not contain this call, so it needs approval."]
     if unread:

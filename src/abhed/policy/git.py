@@ -1,6 +1,7 @@
 """What a git command does to a repository."""
 
 import os
+import re
 from typing import NamedTuple
 
 from abhed.policy.script import Command, Words, exact, options_of
@@ -31,7 +32,7 @@ _REARRANGING = {
 }
 """These need the whole of .git."""
 _LISTING = {
-    *("-l", "--list", "-a", "--all", "-r", "--remotes", "-v", "--verbose", "--show-current"),
+    *("-n", "-l", "--list", "-a", "--all", "-r", "--remotes", "-v", "--verbose", "--show-current"),
     *("--contains", "--merged", "--no-merged", "--points-at", "--sort", "--format", "--no-color"),
 }
 _LOG_LISTING = {
@@ -113,6 +114,13 @@ class Git(NamedTuple):
         return ".git" if staging or self.verb in _REARRANGING else None
 
     @property
+    def files(self) -> list[str]:
+        """The operands that may be files of the work tree which it changes."""
+        options, operands = options_of(self.arguments)
+        staged = options & {"--cached", "--staged", "-S"} and not options & {"--worktree", "-W"}
+        return operands if self.verb in ("restore", "checkout", "rm", "mv") and not staged else []
+
+    @property
     def loss(self) -> str | None:
         options, operands = options_of(self.arguments)
         first = operands[0] if operands else ""
@@ -127,8 +135,10 @@ class Git(NamedTuple):
             case "reset" if given("", "--hard") or not all(map(exact, self.arguments)):
                 return WORK
             case "checkout" if forced or not options & {"-b", "-B", "--orphan", "--detach"}:
-                # One operand may be a branch or a path. A dot or a star suggests a path.
-                paths = "--" in self.arguments or len(operands) > 1 or "." in first
+                # One operand may be a branch or a path. A star suggests a path, and so
+                # does a dot, but for one in a version.
+                dotted = "." in first and not re.fullmatch(r"(?:.*[/v-])?\d+(?:\.[\dx]+)+", first)
+                paths = "--" in self.arguments or len(operands) > 1 or dotted
                 return WORK if forced or paths or not exact(first) else None
             case "restore" if given("-W", "--worktree") or not given("-S", "--staged"):
                 return WORK
@@ -138,7 +148,9 @@ class Git(NamedTuple):
                 return UNTRACKED
             case "stash" if first in ("drop", "clear"):
                 return STASHES
-            case "branch" | "tag" if forced or given("-d", "--delete") or options & {"-D", "-M"}:
+            case "tag" if given("-d", "--delete"):
+                return HISTORY
+            case "branch" | "tag" if forced or options & {"-D", "-M"}:
                 return HISTORY
             case "reflog" | "gc" | "prune" | "update-ref" | "filter-branch" if not self.reads:
                 return HISTORY

@@ -77,7 +77,11 @@ class Installed(Struct, frozen=True):
             return Outcome(failure=f"did not start: {error}")
         said = _clipped(err.decode(errors="replace"))
         if code == 2:
-            return Outcome("deny", said or "A hook blocked this.")
+            before = payload["hook_event_name"] == "PreToolUse"
+            return Outcome(
+                "deny",
+                f"A hook says: {said}" if said and before else said or "A hook blocked this.",
+            )
         if code:
             return Outcome(failure=f"failed with exit code {code}. {said}".strip(". "))
         return _outcome(payload["hook_event_name"], out.decode("utf-8-sig", "replace").strip())

@@ -10,6 +10,7 @@ from msgspec.structs import replace
 
 from abhed.core.events import Json
 from abhed.core.protected import PROTECTED
+from abhed.core.text import one_line
 from abhed.policy import programs
 from abhed.policy.git import git_of
 from abhed.policy.script import GLOB, UNKNOWN, Command, Script, exact, options_of, shown
@@ -130,7 +131,7 @@ def script_needs(script: Script, folder: str, workspace: str) -> Needs:
     needs: list[Need] = []
     folders, places = [folder], []
     finds = any(each.program in ("pgrep", "pidof", "ps") for each in script.commands)
-    before = [each.words[:1] for each in script.commands[:-1]]
+    before = [each.words[:1] for each in script.commands[:-1] if each.words[:1] != ("timeout",)]
     alone = (
         before in ([], [("cd",)]) and script.straight and not (script.unread or script.redirects)
     )
@@ -178,6 +179,8 @@ def _command_needs(
         need = replace(need, folder=os.path.normpath(starts[-1]))
         if any(UNKNOWN in it or inside(os.path.normpath(it), workspace) for it in starts):
             danger = git.loss
+            guarded = [it for it in git.files if not PROTECTED.isdisjoint(it.split("/"))]
+            changed += [os.path.join(git.folder, it) for it in guarded]
             if path := git.steers:
                 start = git.folder if git.verb in ("init", "clone") else workspace
                 changed.append(os.path.join(start, path))
@@ -190,7 +193,7 @@ def _command_needs(
                     concern += ", and only a plain `git push` in a call of its own can get out"
             elif git.writes:
                 concern, opens = "changes the repository", "git"
-    said = f"`{need.name[:200]}` {danger or concern}." if danger or concern else ""
+    said = f"`{one_line(need.name, 120)}` {danger or concern}." if danger or concern else ""
     free = command.wrapper or idle
     yield replace(need, reads=reads, free=free, concern=said, destructive=bool(danger), opens=opens)
     for kind, words in (("Read", programs.files_read(command)), ("Edit", changed)):

@@ -45,7 +45,8 @@ _EXPANSION = (
 _BARE = (
     rf"(?sa)(?P<expansion>{_EXPANSION})|'(?P<single>[^'\0]*)'|\\(?P<escaped>[^\n\0])"
     r"""|"(?P<double>(?:[^"\\]|\\[^\0])*)"|\$'(?P<ansi>(?:[^'\\\0]|\\[nt])*)'"""
-    r"""|(?P<glob>[*?]|\[(?=.*\])|\{(?!\}))|(?P<plain>[^ \t\n'"\\$`|&;<>()*?\[{\0]+|[\[{]|\$\Z)"""
+    r"""|(?P<glob>[*?]|\[(?=.{0,200}?\]|.{200})|\{(?!\}))"""
+    r"""|(?P<plain>[^ \t\n'"\\$`|&;<>()*?\[{\0]+|[\[{]|\$\Z)"""
     r"|(?P<unknown>.)"
 )
 _QUOTED = (
@@ -76,7 +77,11 @@ def _read(script: Script, text: str, depth: int) -> None:
         script.doubt("a control character")
     source = text.encode(errors="replace")
     # The parser drops the dash of `python3 - <<EOF`. Words are taken from the source, by position.
-    root = _parser().parse(re.sub(rb"(?<= )-(?= +<<)", b"_", source)).root_node
+    # It also fails on `<<EOF 2>&1 | tail`, where the redirection names no file and can be skipped.
+    mended = re.sub(rb"(?<= )-(?= +<<)", b"_", source)
+    root = (
+        _parser().parse(re.sub(rb"(<< ?['\"]?\w+['\"]? )2>&1(?= \|)", rb"\1    ", mended)).root_node
+    )
     if root.has_error or source[: root.start_byte].strip() or source[root.end_byte :].strip():
         script.doubt("its syntax")
     return _Reader(script, source, nested).statement(root)
@@ -154,7 +159,7 @@ class _Reader:
         for left, right in pairwise(nodes):
             gap = self._text(left.end_byte, right.start_byte)
             # A continuation with no blank before it joins two words.
-            if gap.replace(" \\\n", "").strip(" \t" + also):
+            if gap.replace(" \\\n", "").replace(" 2>&1 ", "").strip(" \t" + also):
                 self._script.doubt("a line break or escape")
 
     def _simple(self, parts: Sequence["Node"], redirects: Sequence["Node"]) -> None:

@@ -1,8 +1,5 @@
 """Stands in for the `bash` tool when policy has opened git's data, or a push, to a command."""
 
-import os
-import shlex
-from itertools import pairwise
 from weakref import WeakKeyDictionary
 
 from msgspec.structs import replace
@@ -13,6 +10,10 @@ from abhed.execution import git_push
 from abhed.execution.git import GitFailed, locate
 from abhed.execution.git_scratch import Scratch
 from abhed.execution.sandbox import Sandbox
+from abhed.policy.git import git_of
+from abhed.policy.needs import Need, script_needs
+from abhed.policy.script import exact
+from abhed.policy.shell import read_script
 from abhed.tools.output import decoded
 from abhed.tools.shell import Shell
 from abhed.tools.tool import Context, Result
@@ -53,8 +54,8 @@ async def preview_push(context: Context, command: str) -> str:
 
 
 async def _write(context: Context, command: str, timeout: int) -> Result:
-    sandbox = context.sandbox
-    repository = await locate(sandbox, _first_git(context, command)[0])
+    sandbox, writes = context.sandbox, _opening(context, command, "git")
+    repository = await locate(sandbox, writes[0].folder if writes else context.folder)
     if repository is None or await git_push.writable(sandbox, repository.own):
         result = await Shell().bash(context, command, timeout)
         copied = _ON_A_COPY if sandbox.host != sandbox.workspace else ""
@@ -75,40 +76,25 @@ async def _write(context: Context, command: str, timeout: int) -> Result:
         await scratch.discard()
 
 
-def _first_git(context: Context, command: str) -> tuple[str, list[str]]:
-    """The folder in which the command's first git runs, and all the words after its options."""
-    lexer = shlex.shlex(command.replace("2>&1", " "), posix=True, punctuation_chars=True)
-    lexer.whitespace_split, lexer.commenters = True, ""
-    words: list[str] = []
-    try:
-        for word in lexer:
-            words.append(word)
-    except ValueError:
-        # A here-document with a lone quote. The words before it say where git runs.
-        pass
-    folder, at = context.folder, words.index("git") if "git" in words else len(words)
-    for before, word in pairwise(words[:at]):
-        if before == "cd":
-            folder = os.path.join(folder, word)
-    words = words[at + 1 :]
-    while len(words) > 1 and words[0] == "-C":
-        folder, words = os.path.join(folder, words[1]), words[2:]
-    return folder, words
+def _opening(context: Context, command: str, kind: str) -> list[Need]:
+    """The git commands that need this opened, as policy read them, if their folder is known."""
+    needs = script_needs(read_script(command), context.folder, context.sandbox.folder)
+    return [need for need in needs.each if need.opens == kind and exact(need.folder)]
 
 
 async def _plan(context: Context, command: str) -> git_push.Push:
-    sandbox, (folder, words) = context.sandbox, _first_git(context, command)
-    if words[:1] != ["push"] or any(word and not word.strip("&|;<>()") for word in words):
-        raise ToolError("Run `git push` as a command of its own, with no options before `push`.")
+    sandbox, pushes = context.sandbox, _opening(context, command, "push")
+    if not (pushes and pushes[0].command and (git := git_of(pushes[0].command))):
+        raise ToolError("Run `git push` as a plain command, in a call of its own.")
     if sandbox.host != sandbox.workspace:
         raise ToolError(_ON_A_COPY)
-    repository = await locate(sandbox, folder)
+    repository = await locate(sandbox, pushes[0].folder)
     # Whoever can write a repository's config chooses where the user's credentials go.
     if repository is None or (
         sandbox.contained and await git_push.writable(sandbox, repository.own)
     ):
         raise ToolError("Only the workspace's own repositories can be pushed, and this is not one.")
-    return await git_push.plan(sandbox, repository, words[1:])
+    return await git_push.plan(sandbox, repository, list(git.arguments))
 
 
 async def _vet(context: Context, push: git_push.Push, since: float) -> None:

@@ -3,11 +3,13 @@
 import asyncio
 import codecs
 import errno
+import re
 import time
 from typing import Any
 
 from abhed.core.errors import ToolError
 from abhed.core.events import Facts, Json
+from abhed.core.protected import PROTECTED
 from abhed.core.text import one_line
 from abhed.execution.channel import OpError
 from abhed.tools.output import decoded
@@ -64,6 +66,7 @@ class _Command:
         self._decoder = codecs.getincrementaldecoder("utf-8")("replace")
         self._flushed: asyncio.Future[Any] = asyncio.Future()
         self._timed_out = False
+        self._guarded = context.sandbox.contained and context.sandbox.writable
         self.stream = context.sandbox.spawn(
             ["bash", "-c", _SHELL],
             self._on_frame,
@@ -111,10 +114,30 @@ class _Command:
             remarks = [f"Killed after {self._timeout} s. Raise timeout, or use background."]
         elif head["left_running"] and not code:
             remarks.append("It left processes running. Use background to see or stop such work.")
+        if self._guarded:
+            remarks += _hints(self.command, output)
         if moved:
             remarks.append(f"The folder is now {moved}.")
         remark = " ".join(remarks) or ("" if output.strip() else "Done, with no output.")
         return Result(output, remark, not code, facts=Facts(folder=moved, exit_code=code))
+
+
+def _hints(command: str, output: str) -> list[str]:
+    """Where the sandbox stopped a command, the program's own message does not say what to do."""
+    hints = []
+    refused = [
+        line
+        for line in output[-20_000:].split("\n")
+        if "Read-only file system" in line or "Device or resource busy" in line
+    ]
+    if not PROTECTED.isdisjoint(re.split(r"[^\w.]+", " ".join(refused))):
+        hints.append(
+            "A protected path was left as it was. The user can approve a change by write, edit, "
+            "or a plain command that names it, such as `git restore PATH`."
+        )
+    if "push" in command and re.search(r"(?m)(?:^|[;&|(] *)git +(?:-C +\S+ +)?push\b", command):
+        hints.append("Only a plain `git push`, in a call of its own, can leave the sandbox.")
+    return hints
 
 
 class Shell:
