@@ -3,7 +3,7 @@ import pytest
 from abhed.core.errors import AbhedError
 from abhed.evals.probe.report import lines
 from tests.support.model_server import Turn
-from tests.support.served import READ, ask, refused, router_for
+from tests.support.served import READ, ask, delta, refused, router_for, stream
 
 
 def failing(checks):
@@ -85,6 +85,20 @@ async def test_a_profile_from_before_the_server_was_mended_loses_no_answer(
         assert asked.profile.think_open
         assert (await ask(asked, tools=[READ])).reply.text == "Here."
         assert len((await ask(asked, tools=[READ])).actions) == 1
+
+
+@pytest.mark.parametrize(("added", "continues"), [(1, True), (7, False)])
+async def test_a_reply_is_begun_only_where_the_server_goes_on_from_it(
+    probed, model, stand_in, added, continues
+):
+    def counting(body):
+        if body["messages"][1]["content"] != "Name a colour.":
+            return stand_in(body)
+        usage = {"prompt_tokens": 20 + added * (len(body["messages"]) - 2)}
+        return stream(delta("length", content="Red"), {"usage": usage})
+
+    model.otherwise, model.pages = counting, {}
+    assert (await probed())[0].profile.prefill == continues
 
 
 async def test_a_server_that_cannot_be_used_is_an_error(probed, model):

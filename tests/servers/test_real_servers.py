@@ -93,7 +93,6 @@ def test_ollama(probe_and_work, folder):
 def test_ollama_behind_its_compatible_route_is_caught_truncating(probe_and_work, folder):
     with ollama(real_gguf(), folder) as url:
         checks = probe_and_work("openai:smol", url, "--context-window", WINDOW)
-    assert checks["prefill"].startswith("pass")
     assert checks["truncation"].startswith("fail") and "under HTTP 200" in checks["truncation"]
 
 

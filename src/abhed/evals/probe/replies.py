@@ -101,7 +101,9 @@ async def schemas(bench: Bench) -> Finding:
 
 async def prefill(bench: Bench) -> Finding:
     """A begun reply adds its one word to the prompt. A closed one adds a turn's markup too."""
-    if bench.model.served.card.server.prefill is not None:
+    server = bench.model.served.card.server
+    # In Ollama it is up to each model's template.
+    if server.prefill is not None and server.kind != "ollama":
         return Finding("skipped", "this kind of server is known to continue a reply")
     model, asked = bench.model.but(prefill=True), UserMessage("Name a colour.")
     plain = (await bench.ask([asked], model=model, tokens=1)).reply.usage
