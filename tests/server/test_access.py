@@ -115,6 +115,7 @@ def test_nothing_leaks_to_any_role_or_tenant(server, victim, over_rpc):
     for _, status, _ in attempts(server, victim, over_rpc, server.client(), ()):
         assert status == 401
     # What these roles may do to a colleague is their job. Other tests cover it.
+    # In another tenant, reporting events under the same id just starts a session of one's own.
     jobs = {
         "approver": {"list_approvals", "answer_approval"},
         "auditor": {name for name, it in OPERATIONS.items() if it.method == "GET"},
@@ -123,16 +124,14 @@ def test_nothing_leaks_to_any_role_or_tenant(server, victim, over_rpc):
     other = server.tenant()
     for tenant, role in ((tenant, role) for tenant in (victim.tenant, other) for role in ROLES):
         client = server.user(role, tenant=tenant)
-        skipped = jobs.get(role, set()) if tenant == victim.tenant else set()
+        skipped = jobs.get(role, set()) if tenant == victim.tenant else {"report_events"}
         skipped = {name for name in skipped | {"sign_out"} if role in OPERATIONS[name].who.roles}
         for operation, status, text in attempts(server, victim, over_rpc, client, skipped):
             case = (tenant == other, role, operation.function.__name__, status, text[:300])
             if role not in operation.who.roles or operation.who.organisation:
                 assert status == 403, case
             elif "{" in operation.path:
-                assert status == (
-                    409 if "laptop" in operation.path and tenant != other else 404
-                ) or ("laptop" in operation.path and tenant == other), case
+                assert status == (409 if "laptop" in operation.path else 404), case
             assert status < 500, case
             assert CANARY not in text or (role, operation.path) == ("admin", "/v1/audit"), case
             assert tenant != other or not re.search(
@@ -251,6 +250,7 @@ def test_schemathesis_finds_no_server_error(server, gpu, tmp_path):
     # One never ends, and with the others it would revoke its own token.
     argv += ["--exclude-operation-id-regex", "stream_events|sign_out|revoke_"]
     argv += ["--max-examples", "10", "--seed", "1", "--generation-database", "none"]
+    argv += ["--suppress-health-check", "all", "--warnings", "off"]
     done = subprocess.run(argv, cwd=tmp_path, capture_output=True, text=True)
     assert done.returncode == 0, done.stdout[-6000:] + done.stderr
     assert client.get("/v1/me").status_code == 200

@@ -21,6 +21,13 @@ _BATCH_BYTES = 512 << 10
 _PATIENCE, _PAUSE = 15, 5
 
 
+def _reported(entry: Entry) -> Reported:
+    actor = entry.envelope.actor
+    if actor.startswith("user:"):
+        return Reported(entry.event, "user")
+    return Reported(entry.event, "model" if actor == "model" else "harness")
+
+
 class ReportedLog:
     def __init__(self, log: Log, history: list[Entry], store: "ReportedStore") -> None:
         self.session, self._log, self._store = log.session, log, store
@@ -69,9 +76,7 @@ class ReportedLog:
     def _batch(self) -> list[msgspec.Raw]:
         batch, size = list[msgspec.Raw](), 0
         for entry in self._unsent:
-            encoded = msgspec.json.encode(
-                Reported(entry.event, entry.envelope.actor.startswith("user:"))
-            )
+            encoded = msgspec.json.encode(_reported(entry))
             if batch and size + len(encoded) > _BATCH_BYTES:
                 break
             batch.append(msgspec.Raw(encoded))

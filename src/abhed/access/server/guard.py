@@ -1,10 +1,12 @@
 """What every HTTP request passes first: checks on host, origin and size, and the prefix."""
 
+import re
 from urllib.parse import urlsplit
 
 from fastapi import Response
 from fastapi.responses import JSONResponse, RedirectResponse
 from starlette.datastructures import Headers
+from starlette.middleware.gzip import GZipMiddleware
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from abhed.access.server.refusal import Refusal
@@ -23,6 +25,8 @@ _HEADERS = [
     (b"referrer-policy", b"same-origin"),
     (b"cross-origin-resource-policy", b"same-origin"),
 ]
+_PACKED = r"/(?!v1/).*|/v1/openapi.json|/v1/sessions/[^/]+/(events|patch|turns.*)"
+"""What is large. Nothing that holds a credential is compressed, since its size would tell."""
 _STRICT_TRANSPORT = (b"strict-transport-security", b"max-age=31536000")
 
 
@@ -36,6 +40,7 @@ def response_for(refusal: Refusal) -> Response:
 class Guard:
     def __init__(self, app: ASGIApp, team: Team) -> None:
         self._app, self._settings, self._public = app, team.settings, urlsplit(team.url)
+        self._packing = GZipMiddleware(app, minimum_size=1024, compresslevel=3)
         self._headers = _HEADERS + [_STRICT_TRANSPORT] * (self._public.scheme == "https")
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
@@ -62,7 +67,7 @@ class Guard:
                 ]
             await send(message)
 
-        app = self._app
+        app = self._packing if re.fullmatch(_PACKED, path) else self._app
         if refusal := self._refusal(path, headers):
             app = response_for(refusal)
         elif prefix and path == prefix:

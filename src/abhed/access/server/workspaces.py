@@ -82,7 +82,8 @@ class Workspaces:
     def __init__(self, base: Config, settings: ServerSettings) -> None:
         self.root = private_folder(workspaces_root(base.home, settings))
         tier = settings.sandbox or base.settings.sandbox.tier or "process"
-        self._bare = Config(Settings(sandbox=SandboxSettings(tier=tier)), base.home, "", {})
+        own = SandboxSettings(tier=tier, mounts=base.settings.sandbox.mounts)
+        self._bare = Config(Settings(sandbox=own), base.home, "", {})
         self._most_bytes, self._most_files = settings.workspace_mb << 20, settings.workspace_files
         self.places = asyncio.Semaphore(_AT_ONCE)
         """Limits the short-lived sandboxes that requests start."""
@@ -156,7 +157,7 @@ class Workspaces:
         if seen:
             raise SandboxError(
                 f"A sandbox can read {os.fsdecode(seen).split()[0]}. "
-                "Move it out of the system's folders and those on the PATH."
+                "Move it out of the system's folders, the PATH and sandbox.mounts."
             )
 
     def _existing(self, tenant: str, id: str) -> Path:

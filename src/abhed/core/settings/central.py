@@ -54,7 +54,8 @@ class Signed(Struct, frozen=True):
 
 class Reported(Struct, frozen=True):
     event: Event
-    by_user: bool = False
+    by: Literal["user", "model", "harness"]
+    """The server puts the user's own name in."""
 
 
 class Report(Struct, frozen=True):

@@ -95,9 +95,9 @@ async def report_events(
     entries: list[Entry] = []
     try:
         new = report.events[len(history) - report.after :] if report.after <= len(history) else []
-        for by_user, group in groupby(new, lambda each: each.by_user):
+        for by, group in groupby(new, lambda each: each.by):
             events = [each.event for each in group]
-            entries += await log.append(events, actor=call.actor if by_user else None, sync=True)
+            entries += await log.append(events, actor=call.actor if by == "user" else by, sync=True)
     finally:
         await log.close()
     await Clerk(tenancy, info).file(entries)
