@@ -222,3 +222,9 @@ async def test_a_switch_that_leaves_a_protected_file_behind_can_be_finished(play
     assert "`git restore PATH`" in switched and "a call of its own" in pushed
     assert (repo / "AGENTS.md").read_text() == "other\n"
     assert git(repo, "status", "--porcelain") == ""
+
+
+async def test_a_commit_on_a_copy_asks_nothing_and_stays_there(play, repo):
+    (shown,) = await play(bash("echo two > a.txt; git commit -am Second"), sandbox={"copy": True})
+    assert "1 file changed" in shown and "This is a copy" in shown
+    assert subjects(repo) == ["First"] and (repo / "a.txt").read_text() == "two\n"

@@ -341,3 +341,19 @@ async def test_a_question_says_only_what_is_so(desk):
     assert "discards" in (await at.bash("git checkout setup.py")).reason
     assert "`pytest` would share" in (await at.bash("git stash && pytest")).reason
     assert "\n" not in (await at.bash("git commit -m 'a\n\nb'")).reason
+
+
+async def test_common_shell_forms_are_read_and_the_rest_are_named(desk):
+    at = await desk(deny=["Bash(stub *)"])
+    await at.expect("allow", ['echo "${x:0:3} ${x^^}"', "[[ -f x && $a == b || -d y ]] && ls"])
+    await at.expect("ask", ["echo ${x:n:3}", "[ -f x && stub ]"])
+    assert "`$((n+1))`" in (await at.bash("echo $((n+1))")).reason
+
+
+async def test_a_copys_gate_keeps_the_last_good_rules(desk, home):
+    at = await desk()
+    for text in ('deny = ["Bash(stub *)"]', 'deny = ["Bash(stub *"]'):
+        (home / "config.toml").write_text(f"[permissions]\n{text}\n")
+        await at.expect("deny", ["stub"])
+    at.gate = at.gate.over(at.sandbox)
+    await at.expect("deny", ["stub"])

@@ -47,6 +47,7 @@ def context_for(agent: Agent, action: Action) -> Context:
         cap=cap,
         on_output=journal.live_output(action.call),
         permit=partial(deciding.permit, agent, action.call, partial(context_for, agent, action)),
+        diagnose=agent.parts.search.diagnostics,
     )
 
 

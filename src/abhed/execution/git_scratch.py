@@ -80,10 +80,9 @@ class Scratch:
         )
         self._path = head["scratch"]
         config = os.fsencode("".join(_config_line(*each) for each in settings))
-        await self._sandbox.write(f"{self._path}/config", config, None)
-        await self._sandbox.call(
-            "repository.program", await self._shim(), path=f"{self._path}/bin/git"
-        )
+        await self._sandbox.call("supplies.put", config, path=f"{self._path}/config")
+        shim = await self._shim()
+        await self._sandbox.call("supplies.put", shim, path=f"{self._path}/bin/git", mode=0o700)
         self._refs = await Git(self._sandbox, self._path).refs()
         self._digests = await _digests(self._sandbox, self._path)
 
@@ -180,7 +179,7 @@ class Scratch:
     async def _pack(self, git: Git) -> bytes:
         """The objects that are in the scratch directory itself, whether loose or packed."""
         alternates = f"{self._path}/objects/info/alternates"
-        await self._sandbox.write(alternates, b"", await self._sandbox.read(alternates))
+        await self._sandbox.call("supplies.put", path=alternates)
         names = await git.text("cat-file", "--batch-all-objects", "--batch-check=%(objectname)")
         if not names:
             return b""

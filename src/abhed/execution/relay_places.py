@@ -1,8 +1,10 @@
 """Hosts and ports: the one place where they are parsed, and where the rules put them."""
 
 import re
+from contextlib import suppress
 from typing import NamedTuple
 
+from abhed.core.settings.rules import parse_rule
 from abhed.core.settings.schema import Config
 
 LOOPBACK = ("localhost", "127.0.0.1", "::1")
@@ -43,13 +45,12 @@ def place_of(authority: str, default_port: int = 0) -> Place:
 def ruled(config: Config, kind: str) -> list[Place]:
     """The exact places in allow and ask rules. They say where to listen; policy still judges."""
     permissions, places = config.settings.permissions, []
-    for rule in (*permissions.allow, *permissions.ask):
-        name, _, subject = rule.strip().removesuffix(")").partition("(")
-        if name.strip().lower() == kind:
-            try:
-                places.append(place_of("localhost:" * (kind == "expose") + subject.strip()))
-            except ValueError:
-                continue
+    for text in (*permissions.allow, *permissions.ask):
+        if text.lower().startswith(kind):
+            with suppress(ValueError):
+                places.append(
+                    place_of("localhost:" * (kind == "expose") + parse_rule(text).pattern)
+                )
     return list(dict.fromkeys(places))
 
 

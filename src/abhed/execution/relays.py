@@ -38,9 +38,12 @@ Serve = Callable[[Inside], Awaitable[None]]
 
 
 class Relays:
-    def __init__(self, sandbox: Sandbox, config: Config, permit: Permit) -> None:
+    def __init__(
+        self, sandbox: Sandbox, config: Config, permit: Permit, *, exposing: bool = True
+    ) -> None:
+        """Only one sandbox of a session can be `exposing`: the user has one of each port."""
         self._sandbox, self._config, self._permit = sandbox, config, permit
-        self._exposed = [place.port for place in ruled(config, "expose")]
+        self._exposed = [place.port for place in ruled(config, "expose") if exposing]
         self._verdicts: dict[tuple[str, Place], asyncio.Future[bool]] = {}
         self._refusals = 0
         self._tasks: set[asyncio.Task[None]] = set()
@@ -124,17 +127,17 @@ class Relays:
         """Give a sandbox that has just started, such as a widened one, the same ways out."""
         if sandbox.tier not in _TIERS:
             return
-        await self._listen(sandbox, "127.0.0.1", PROXY_PORT, self._proxy)
         env, certificates = mirror_settings()
         mirrors, names = " ".join(env.values()), aliases(self._config)
+        for name, content in certificates.items():
+            env[name] = f"/tmp/.abhed-ca/{name}.pem"
+            await sandbox.call("supplies.put", content, path=env[name])
+        await self._listen(sandbox, "127.0.0.1", PROXY_PORT, self._proxy)
         for place in ruled(self._config, "connect"):
             # A web server is reached by proxy, so its port stays free for the project's own.
             web = place.port in (80, 443) or f"//{place}/" in f"{mirrors}/".replace(" ", "/")
             if place.host in LOOPBACK or not web:
                 await self._open_port(sandbox, place, names.get(place.host))
-        for name, content in certificates.items():
-            env[name] = path = f"/tmp/.abhed-ca/{name}.pem"
-            await sandbox.write(path, content, await sandbox.read(path))
         url = f"http://127.0.0.1:{PROXY_PORT}"
         proxies = {"http_proxy": url, "https_proxy": url, "no_proxy": ",".join(LOOPBACK)}
         proxies["no_proxy"] += ",0.0.0.0,.localhost"

@@ -63,6 +63,8 @@ def action(call: str, written: Written, tools: Mapping[str, ToolSpec]) -> Action
         # The name goes back to the server in the history, where templates print it unescaped.
         name = re.sub(r"[^\w.-]", "_", written.name[:64], flags=re.ASCII) or "unnamed"
         error = f"There is no tool named {name}. The tools are: {', '.join(tools) or 'none'}."
+        if "mcp" in tools and re.search(r"\.|__", name):
+            error += ' Call an MCP tool as mcp(tool="SERVER.TOOL", arguments={…}).'
     elif name != written.name:
         repairs.append(f"read the name {one_line(written.name, 80)!r} as {name}")
     schema = {} if error else tools[name].parameters

@@ -127,6 +127,7 @@ class Clerk:
             frozen=workspace.tier != "none" and not workspace.writable,
             unenforced=await self._unenforced(tool),
             check=named,
+            commits="Commits stay in the copy." if workspace.host != config.folder else "",
             own_tools=config.limits.allow_rules,
         )
 

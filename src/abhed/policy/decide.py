@@ -53,8 +53,8 @@ class Case(Struct, frozen=True):
     """Deny rules that "any" command, or only "git", could get round."""
     check: bool = False
     """The harness is running a command that the user named."""
-    commits: bool = False
-    """The user has approved plain adds and commits for this session."""
+    commits: str = ""
+    """Why plain adds and commits need no question, if they do not."""
     own_tools: bool = True
     """Whether handing a function to the SDK counts as allowing it."""
 
@@ -123,8 +123,9 @@ def _matches(case: Case, rules: Rules) -> Iterator[tuple[Entry, Need, bool]]:
                     yield entry, need, bool(found)
 
 
-def _subject(need: Need) -> str:
-    return f"`{one_line(shown(need.name), 200)}`"
+def _subject(need: Need, case: Case) -> str:
+    name = need.name if need.command else need.name.removeprefix(f"{case.workspace}/")
+    return f"`{one_line(shown(name), 200)}`"
 
 
 def _deny(case: Case, rules: Rulebook) -> Finding | None:
@@ -132,7 +133,9 @@ def _deny(case: Case, rules: Rulebook) -> Finding | None:
         return Finding("deny", case.refusal)
     for entry, need, certain in _matches(case, rules.deny):
         if certain:
-            reason = f"The rule {entry.text} forbids {_subject(need)}. Do not try another way."
+            reason = (
+                f"The rule {entry.text} forbids {_subject(need, case)}. Do not try another way."
+            )
             return Finding("deny", reason, entry.text, entry.source)
     return None
 
@@ -153,9 +156,9 @@ def _ask(case: Case, rules: Rulebook) -> Finding | None:
 def _doubts(case: Case, rules: Rulebook) -> Iterator[tuple[Entry, str]]:
     for entry, need, certain in _matches(case, rules.ask):
         verb = "asks about" if certain else "may apply to"
-        yield entry, f"The rule {entry.text} {verb} {_subject(need)}."
+        yield entry, f"The rule {entry.text} {verb} {_subject(need, case)}."
     for entry, need, _ in _matches(case, rules.deny):
-        yield entry, f"The deny rule {entry.text} may apply to {_subject(need)}."
+        yield entry, f"The deny rule {entry.text} may apply to {_subject(need, case)}."
     if unread := case.needs.unread:
         by_path = (*rules.ask.of_kind("Read"), *rules.ask.of_kind("Edit"))
         for entry in (*rules.deny.of_kind("Bash"), *rules.ask.of_kind("Bash"), *by_path):
@@ -166,10 +169,14 @@ def _doubts(case: Case, rules: Rulebook) -> Iterator[tuple[Entry, str]]:
     for need in case.needs.each:
         if need.kind in ("Read", "Edit") and UNKNOWN in need.name and not need.free:
             for entry in rules.ask.of_kind(need.kind):
-                yield entry, f"The rule {entry.text} may apply to {_subject(need)}."
+                yield entry, f"The rule {entry.text} may apply to {_subject(need, case)}."
     for entry, by in case.unenforced:
         if _could_reach(case, entry, by):
-            why = "git's history holds what it names" if by == "git" else "this sandbox cannot"
+            why = (
+                "git's history holds what it names"
+                if by == "git"
+                else "the sandbox does not mask it"
+            )
             yield entry, f"The deny rule {entry.text} cannot be enforced on this call: {why}."
 
 
@@ -241,7 +248,7 @@ def _allow(case: Case, rules: Rulebook) -> Finding | None:
     if case.needs.unread:
         return None
     if case.commits and only_commits(case):
-        return Finding("allow", "The user approved adds and commits for this session.")
+        return Finding("allow", case.commits)
     entries = []
     for _, entry in _covers(case, rules):
         if entry is None:
@@ -275,7 +282,7 @@ def _callback(case: Case, rules: Rulebook) -> Finding:
     reasons = list(dict.fromkeys(need.concern for need in lacking if need.concern))[:5]
     if reasons and case.mode == "auto" and case.contained:
         reasons += [
-            f"{_subject(need)} would share that access, so it is better run on its own."
+            f"{_subject(need, case)} would share that access, so it is better run on its own."
             for need in lacking
             if need.command and not need.concern and not unread
         ][:1]

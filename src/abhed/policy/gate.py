@@ -51,6 +51,12 @@ class Gate:
         self._commits_asked: set[tuple[str, str]] = set()
         self._commits = False
 
+    def over(self, workspace: Workspace) -> "Gate":
+        """A gate for a subagent's own copy, with the rules that are in force now."""
+        gate = Gate(self._first, workspace)
+        gate._config, gate._stamps = self._config, self._stamps
+        return gate
+
     @cached_property
     def clerk(self) -> "Clerk":
         from abhed.policy.cases import Clerk
@@ -72,7 +78,9 @@ class Gate:
         self._refresh()
         clerk = self.clerk
         said = await clerk.heard(self._hooks.get("PreToolUse", ()), action, scope)
-        case = replace(await clerk.case(action, scope, said), commits=self._commits)
+        case = await clerk.case(action, scope, said)
+        if self._commits:
+            case = replace(case, commits="The user approved adds and commits for this session.")
         decision = decide(case, clerk.rules)
         if decision.verdict != "ask":
             return decision

@@ -11,6 +11,7 @@ from functools import cache
 from itertools import pairwise
 from typing import TYPE_CHECKING
 
+from abhed.core.text import one_line
 from abhed.policy.script import GLOB, MARKS, UNKNOWN, Redirect, Script, exact
 from abhed.policy.wrappers import Nested, add_command
 
@@ -40,7 +41,8 @@ _STREAMS = ("/dev/null", "/dev/stdin", "/dev/stdout", "/dev/stderr")
 # A NUL stands where the tree has a substitution, whose commands are read from the tree.
 _EXPANSION = (
     r"\0|\$(?:[A-Za-z_]\w*|[0-9@*#?$!-])|\$\(\([0-9 +*/%-]*\)\)"
-    r"|\$\{\#?(?:\w+(?:\[[0-9@*]\])?|[@*\#?])(?:(?::?[-+]|\#\#?|%%?|//?)[\w ./*:,=-]*)?\}"
+    r"|\$\{\#?(?:\w+(?:\[[0-9@*]\])?|[@*\#?])(?:(?::?[-+]|\#\#?|%%?|//?)[\w ./*:,=-]*"
+    r"|(?::[0-9]+){1,2}|\^\^?|,,?)?\}"
 )
 _BARE = (
     rf"(?sa)(?P<expansion>{_EXPANSION})|'(?P<single>[^'\0]*)'|\\(?P<escaped>[^\n\0])"
@@ -174,7 +176,10 @@ class _Reader:
         variables = []
         for group in groups:
             start, end = group[0].start_byte, group[-1].end_byte
-            typed, word = self._text(start, end), self._word(start, end, group)
+            typed = self._text(start, end)
+            if typed in ("&&", "||") and groups[0][0].type == "[[" and "]]" not in words:
+                continue
+            word = self._word(start, end, group)
             if self._source[end : end + 1] in (b"<", b">") and re.fullmatch(r"\d+|\{\w+\}", typed):
                 self._script.doubt("a redirection")
             if not words and re.match(r"[A-Za-z_]\w*\+?=", typed, re.ASCII):
@@ -293,7 +298,8 @@ class _Reader:
                 case "expansion":
                     text = UNKNOWN
                 case "unknown":
-                    self._script.doubt("an expansion or quote")
+                    near = typed[found.start() : found.start() + 30].replace("\0", "$(…)")
+                    self._script.doubt(f"the text at `{one_line(near, 30)}`")
             pieces.append(text)
         return "".join(pieces)
 

@@ -5,7 +5,6 @@ import re
 from collections.abc import Iterable
 from shlex import quote
 
-from abhed.core.settings.rules import parse_rule
 from abhed.policy.git import git_of
 from abhed.policy.needs import Need, inside
 from abhed.policy.programs import DESTROYING, only_reads
@@ -24,12 +23,12 @@ def suggestions(needs: Iterable[Need], workspace: str) -> tuple[str, ...]:
     for need in needs:
         pattern = _command_pattern(need, need.command) if need.command else _name(need, workspace)
         try:
-            rule = str(parse_rule(f"{need.kind}({pattern})", allowing=True))
+            entry = Entry(f"{need.kind}({pattern})", "", workspace)
         except ValueError:
             return ()
-        if UNKNOWN in rule or not Entry(rule, "", workspace).allows(need):
+        if UNKNOWN in pattern or not entry.allows(need):
             return ()
-        rules.append(rule)
+        rules.append(f"{entry.kind}({entry.pattern})")
     return tuple(dict.fromkeys(rules))
 
 

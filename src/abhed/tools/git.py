@@ -37,7 +37,9 @@ async def run_git(
     try:
         if kind == "push":
             return await _push(context, command, since)
-        return await _write(context, command, timeout or TIMEOUT)
+        result = await _write(context, command, timeout or TIMEOUT)
+        copied = _ON_A_COPY if context.sandbox.host != context.sandbox.workspace else ""
+        return replace(result, remark=f"{result.remark} {copied}".strip())
     except GitFailed as failure:
         return Result(failure.said, str(failure), ok=False)
 
@@ -57,9 +59,7 @@ async def _write(context: Context, command: str, timeout: int) -> Result:
     sandbox, writes = context.sandbox, _opening(context, command, "git")
     repository = await locate(sandbox, writes[0].folder if writes else context.folder)
     if repository is None or await git_push.writable(sandbox, repository.own):
-        result = await Shell().bash(context, command, timeout)
-        copied = _ON_A_COPY if sandbox.host != sandbox.workspace else ""
-        return replace(result, remark=f"{result.remark} {copied}".strip())
+        return await Shell().bash(context, command, timeout)
     scratch = Scratch(sandbox, repository)
     try:
         await scratch.make()

@@ -6,6 +6,7 @@ import re
 from abhed.core.errors import ToolError
 from abhed.core.globs import glob_regex, literal_start
 from abhed.core.text import shorten
+from abhed.execution.channel import OpError
 from abhed.retrieval.listing import NEVER_SOURCE, RIPGREP, run_search
 from abhed.retrieval.listing import list_files as list_files
 from abhed.tools.output import SAVED, decoded, saved_output
@@ -62,7 +63,10 @@ async def _globbed(context: Context, pattern: str) -> list[str]:
         matches = glob_regex(rest).fullmatch
     except ValueError as error:
         raise ToolError(f"{error}.") from None
-    names = await list_files(context.sandbox, context.absolute(start))
+    try:
+        names = await list_files(context.sandbox, context.absolute(start))
+    except OpError as error:
+        raise ToolError(f"Cannot list {start or '.'}: {error}.") from None
     return [os.path.join(start, name) for name in names if matches(name)]
 
 

@@ -135,6 +135,8 @@ def _hints(command: str, output: str) -> list[str]:
             "A protected path was left as it was. The user can approve a change by write, edit, "
             "or a plain command that names it, such as `git restore PATH`."
         )
+    elif any("Read-only" in line for line in refused):
+        hints.append("The sandbox keeps that path read-only, and only the user can change that.")
     if "push" in command and re.search(r"(?m)(?:^|[;&|(] *)git +(?:-C +\S+ +)?push\b", command):
         hints.append("Only a plain `git push`, in a call of its own, can leave the sandbox.")
     return hints

@@ -26,6 +26,8 @@ class Context(Struct, frozen=True):
     """Shows output live."""
     permit: Callable[[str, Json], Awaitable[bool]]
     """Takes something that the call needs midway, such as a connection, through policy."""
+    diagnose: "Callable[[Context, str, bytes | None, bytes], Awaitable[str]] | None" = None
+    """Given a file's real path and its content before and after, the errors that are new."""
 
     def absolute(self, path: str) -> str:
         if path.partition("/")[0] in ("~", "$HOME", "$TMPDIR", "$PWD"):

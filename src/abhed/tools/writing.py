@@ -133,6 +133,12 @@ async def _applied(context: Context, change: _Change) -> Result:
     error = await syntax_error(sandbox, real, change.after)
     if error and not (before and await syntax_error(sandbox, real, before.content)):
         output, remark = f"{output}\n{error}".strip(), f"{remark} It now has a syntax error."
+    elif context.diagnose and (
+        errors := await context.diagnose(
+            context, real, before.content if before else None, change.after
+        )
+    ):
+        output, remark = f"{output}\n{errors}".strip(), f"{remark} It now has these errors."
     # An edit shows nothing of the rest of the file, so it cannot make a stale file known.
     known = not before or not before.content or context.seen.get(real) == digest(before.content)
     seen = {real: digest(change.after)} if known else {}

@@ -47,6 +47,10 @@ def _edits(before: str, after: str, buffer: TextDocument | None) -> Iterator[typ
         width = buffer.position_codec.client_num_units(old[-1]) if buffer else len(old[-1].encode())
         return types.Position(line - 1, width)
 
+    if not old:
+        # An empty buffer has one empty line, which Neovim keeps unless the range takes it in.
+        yield types.TextEdit(types.Range(start_of(0), start_of(1)), after)
+        return
     for kind, a, b, c, d in SequenceMatcher(None, old, new).get_opcodes():
         if kind != "equal":
             yield types.TextEdit(types.Range(start_of(a), start_of(b)), "".join(new[c:d]))

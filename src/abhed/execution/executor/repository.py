@@ -56,12 +56,6 @@ def stage(stream: Stream, data: bytes, own: str, common: str, names: list[str]) 
     stream.end(scratch=scratch)
 
 
-def program(stream: Stream, data: bytes, path: str) -> None:
-    _put(path, os.fsdecode(data))
-    os.chmod(path, 0o700)
-    stream.end()
-
-
 def _other_trees(scratch: str, own: str, common: str) -> None:
     """So that git still refuses a branch that another work tree has checked out."""
     others = [common]

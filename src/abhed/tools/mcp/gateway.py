@@ -139,7 +139,8 @@ def _listing(server: str, catalog: Catalog, words: str) -> Result:
 
 def _described(definition: ToolSpec) -> Result:
     schema = msgspec.json.encode(definition.parameters).decode()
-    return Result(f"{definition.description}\narguments: {schema}")
+    remark = "Not called. To call it, give arguments ({} for none)."
+    return Result(f"{definition.description}\narguments: {schema}", remark)
 
 
 def _misfit(definition: ToolSpec, arguments: Json) -> str | None:
