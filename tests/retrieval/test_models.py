@@ -78,7 +78,7 @@ async def test_the_reranker_moves_a_hit_up(shop, searching, endpoint):
         found = await (await searching(**endpoint, retrieval=retrieval)).places("round cents image")
         return found.index(("docs/deploy.md", 5, 2))
 
-    assert await place(rerank="gpu:scripted") < await place()
+    assert await place(rerank="gpu:scripted", rerank_share=1) == 0 < await place()
 
 
 async def test_models_that_fail_leave_bm25_working(shop, searching, endpoint, model, tmp_path):
@@ -113,7 +113,7 @@ def test_safetensors_and_onnx_give_the_same_vectors(folders):
 
 @pytest.mark.real_model
 async def test_real_models_find_what_shares_no_word_with_the_question(shop, searching, folders):
-    question = "undo a bad release"
+    question = "user signin timeout cleanup"
     assert await (await searching()).places(question, 2) == []
     found = await (await searching(retrieval=folders)).places(question)
-    assert found[0][0] == "docs/deploy.md"
+    assert found[0][0] == "shop/sessions.py"

@@ -12,7 +12,7 @@ from abhed.retrieval.sources import standing
 from abhed.retrieval.words import best_line, keywords, stem, terms
 
 _CANDIDATES, _RERANKED, _PER_FILE = 200, 20, 2
-_VECTOR_SHARE, _RERANK_SHARE, _FILE_SHARE = 0.5, 0.5, 0.25
+_VECTOR_SHARE, _FILE_SHARE = 0.5, 0.25
 _LEAST_COSINE = 0.25
 """With no word in common, anything less is noise, and the next tier should have its turn."""
 
@@ -47,8 +47,9 @@ async def ranked(
         except Unavailable as error:
             notes.append(f"{error} The hits are not reranked.")
         else:
+            share = index.sources.sandbox.config.settings.retrieval.rerank_share
             pairs = zip(_standard([scores[it.key] for it in head]), _standard(judged), strict=True)
-            mixed = [before + _RERANK_SHARE * (after - before) for before, after in pairs]
+            mixed = [before + share * (after - before) for before, after in pairs]
             best[:_RERANKED] = [it for _, it in sorted(zip(mixed, head, strict=True), reverse=True)]
     if len(phrase := query.lower().split()) > 2:
         # A pasted message or title is wanted where it is written.

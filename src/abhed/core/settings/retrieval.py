@@ -25,6 +25,8 @@ class RetrievalSettings(Section, frozen=True):
     """An embedding model, as `PROVIDER:MODEL` or a folder. Without one, BM25 works alone."""
     rerank: str | None = None
     """A cross-encoder, as `PROVIDER:MODEL` or a folder."""
+    rerank_share: Annotated[float, Meta(gt=0, le=1)] = 0.25
+    """The reranker's say in the order. One that was trained on prose misjudges code."""
     threads: Count = 1
     """Threads for an ONNX model in a folder."""
     folders: tuple[str, ...] = ()
