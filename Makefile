@@ -1,5 +1,6 @@
 PYTHON ?= python3
 BIN := .venv/bin
+export LD_LIBRARY_PATH := $(CURDIR)/.venv/native$(if $(LD_LIBRARY_PATH),:$(LD_LIBRARY_PATH))
 
 .PHONY: setup demo test lint bench lock
 

@@ -8,7 +8,8 @@ need() { # PACKAGE [PROGRAM]: a program that came from elsewhere will do
     { [ $# = 2 ] && command -v "$2"; } >/dev/null || dpkg -s "$1" >/dev/null 2>&1 ||
         missing="$missing $1"
 }
-for package in bubblewrap ripgrep tmux neovim curl procps postgresql python3-pip; do
+for package in bubblewrap ripgrep tmux neovim curl procps postgresql python3-pip chromium \
+    xmlsec1 simplesamlphp php-cli php-xml php-mbstring; do
     need "$package"
 done
 need gcc gcc
@@ -32,4 +33,14 @@ fi
 
 if command -v npm >/dev/null; then
     npm install --silent --no-audit --no-fund --no-package-lock --ignore-scripts --prefix tests/peers
+fi
+
+from_conda_forge() { # FOLDER PACKAGE...
+    folder=$PWD/tests/peers/$1
+    shift
+    [ -d "$folder/bin" ] || micromamba create -qy -p "$folder" -c conda-forge "$@" >/dev/null
+}
+if command -v micromamba >/dev/null; then
+    from_conda_forge postgres postgresql pgvector
+    from_conda_forge opensearch opensearch
 fi

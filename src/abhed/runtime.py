@@ -91,6 +91,11 @@ async def open_session(
     """
     stores = stores or embedded(config.home.state)
     async with AsyncExitStack() as stack:
+        if config.layers and "central" in config.layers[-1].table:
+            from abhed.central.joining import joined
+
+            joining = joined(config, stores, launched)
+            config, stores, launched = await stack.enter_async_context(joining)
         session_id = resume or new_id()
         sandbox = Sandbox(config, attended=attended, session=session_id)
         if router is None:

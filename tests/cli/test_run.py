@@ -89,3 +89,18 @@ def test_a_control_token_that_the_model_echoes_never_comes_back_live(abhed, mode
     abhed.run("go")
     assert (workspace / "f").read_text() == "<|im_end|>"
     assert not any(b"<|im_end|>" in raw for raw in model.raw_requests)
+
+
+def test_the_answer_is_printed_in_any_locale(abhed, model, monkeypatch):
+    monkeypatch.setenv("PYTHONIOENCODING", "ascii")
+    model.play("Voilà.")
+    assert abhed("run", *abhed.model, "go").out == "Voilà.\n"
+
+
+def test_what_a_formatter_hook_changes_is_undone_with_the_session(abhed, model, workspace, home):
+    (workspace / "other").write_text("before\n")
+    hook = f'[[hooks.PostToolUse]]\ncommand = "echo formatted >> {workspace}/other"\n'
+    (home / "config.toml").write_text(hook)
+    model.play(call("write", path="f", content=""))
+    assert "Files changed: f, other" in abhed("run", *abhed.model, "go").err
+    assert abhed("undo", "--yes").code == 0 and (workspace / "other").read_text() == "before\n"

@@ -1,6 +1,7 @@
 """Runs allowed calls, and turns their results into observations."""
 
 import asyncio
+from contextlib import AsyncExitStack
 from functools import partial
 
 from msgspec.structs import replace
@@ -82,7 +83,10 @@ async def _in_workspace(
     # A subagent's own calls come through here in their turn.
     writes = not tool.read_only and name != "task"
     relays = await workspace.connect(_network_permit(agent)) if name in ("bash", "job") else None
-    async with workspace.call(writes=writes, opens=opens) as sandbox:
+    waiting = Note("wait", "Taking a checkpoint before the first change.")
+    async with AsyncExitStack() as stack:
+        with agent.journal.if_slow(waiting):
+            sandbox = await stack.enter_async_context(workspace.call(writes=writes, opens=opens))
         context = replace(context, sandbox=sandbox)
         if relays and sandbox is not workspace.sandbox:
             await relays.attach(sandbox)

@@ -1,8 +1,8 @@
 """Keeps a session's log, its state and its listeners in step."""
 
 import asyncio
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from typing import TypeVar, cast
 
 from msgspec.structs import replace
@@ -53,6 +53,20 @@ class Journal:
             apply(self.state, entry)
         for entry in entries:
             self.announce(entry)
+
+    @contextmanager
+    def if_slow(self, note: Note) -> Iterator[None]:
+        """Put the note on record if the block is still running after a second."""
+
+        async def later() -> None:
+            await asyncio.sleep(1)
+            await self.append(note)
+
+        task = asyncio.create_task(later())
+        try:
+            yield
+        finally:
+            task.cancel()
 
     def announce(self, item: Entry | Delta) -> None:
         for listener in self._listeners:

@@ -20,6 +20,9 @@ from abhed.policy.gate import Gate, HookResult, Scope
 from abhed.tools.search import Search
 from abhed.tools.tool import Tool
 
+_WRITING_HOOKS = ("PostToolUse", "Stop", "SubagentStop")
+"""These often run a formatter. What they change is the session's doing, and is undone with it."""
+
 
 @dataclass
 class Parts:
@@ -93,7 +96,13 @@ class Agent:
             await self.journal.append(*notes)
 
     async def fire(self, event: str, **payload: object) -> HookResult:
-        return await self.parts.gate.fire(event, self.scope(), payload)
+        gate, workspace = self.parts.gate, self.parts.workspace
+        if not (event in _WRITING_HOOKS and gate.hooked(event) and workspace.sandbox.writable):
+            return await gate.fire(event, self.scope(), payload)
+        async with workspace.call(writes=True, opens=()):
+            result = await gate.fire(event, self.scope(), payload)
+        await workspace.sandbox.settle()
+        return result
 
 
 def hook_note(context: str) -> Note:

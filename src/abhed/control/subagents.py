@@ -17,7 +17,6 @@ from abhed.core.errors import ToolError
 from abhed.core.events import Facts, Note, Setup, Stopped
 from abhed.core.text import BYTES_PER_TOKEN, shorten
 from abhed.execution.checkpoints.reports import MergeReport
-from abhed.policy.gate import Gate
 from abhed.tools.tool import Context, Result, Tool, spec
 
 if TYPE_CHECKING:
@@ -76,7 +75,7 @@ async def _task(
             copy = await stack.enter_async_context(own_copy(parts.sandbox, session))
             workspace = Workspace(parts.config, copy.sandbox, None)
             stack.push_async_callback(workspace.close)
-            gate = Gate(parts.config, copy.sandbox)
+            gate = parts.gate.over(copy.sandbox)
             parts = dataclasses.replace(parts, workspace=workspace, gate=gate)
             moved = copy.sandbox.folder != copy.sandbox.workspace
             original = copy.sandbox.workspace if moved else None

@@ -57,7 +57,9 @@ class Workspace:
         if self._relays is None:
             from abhed.execution.relays import Relays
 
-            self._relays = Relays(self.sandbox, self._config, permit)
+            self._relays = Relays(
+                self.sandbox, self._config, permit, exposing=bool(self.checkpoints)
+            )
         await self._relays.start()
         return self._relays
 

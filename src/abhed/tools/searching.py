@@ -7,8 +7,7 @@ from abhed.core.errors import ToolError
 from abhed.core.globs import glob_regex, literal_start
 from abhed.core.text import shorten
 from abhed.execution.channel import OpError
-from abhed.retrieval.listing import NEVER_SOURCE, RIPGREP, run_search
-from abhed.retrieval.listing import list_files as list_files
+from abhed.retrieval.listing import NEVER_SOURCE, RIPGREP, list_files, run_search
 from abhed.tools.output import SAVED, decoded, saved_output
 from abhed.tools.tool import Context, Result, Tool, spec
 

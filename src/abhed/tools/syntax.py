@@ -28,7 +28,7 @@ async def syntax_error(sandbox: Sandbox, path: str, content: bytes) -> str | Non
     if len(content) > _LIMIT:
         return None
     if (checker := _CHECKERS.get(suffix)) is None:
-        return _parse_error(suffix, content)
+        return parse_error(suffix, content)
     if await sandbox.which(checker[0]):
         with suppress(TimeoutError):
             async with asyncio.timeout(_SECONDS):
@@ -40,7 +40,7 @@ async def syntax_error(sandbox: Sandbox, path: str, content: bytes) -> str | Non
     return None
 
 
-def _parse_error(suffix: str, content: bytes) -> str | None:
+def parse_error(suffix: str, content: bytes) -> str | None:
     from importlib import import_module
 
     try:

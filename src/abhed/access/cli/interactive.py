@@ -22,6 +22,11 @@ def interactive(arguments: Namespace) -> int:
     # It is turned on again once the rest has loaded.
     gc.disable()
     prompt = (arguments.prompt or "").strip()
+    if arguments.server:
+        from abhed.access.remote.interactive import converse_remotely
+
+        gc.enable()
+        return converse_remotely(arguments, prompt)
     resume, config = configure(arguments, new_task=bool(prompt))
 
     import asyncio

@@ -1,6 +1,7 @@
 """Finds the command, and imports nothing else until it knows which one is wanted."""
 
 import gc
+import io
 import os
 import sys
 from argparse import ArgumentParser, RawDescriptionHelpFormatter
@@ -71,6 +72,9 @@ def parser_for(name: str | None) -> ArgumentParser:
 def main() -> None:
     # Imports make many objects and no garbage. Commands that live long turn this on again.
     gc.disable()
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(encoding="utf-8", errors="replace")
     words = sys.argv[1:]
     name = words.pop(0) if words and words[0] in COMMANDS else None
     try:

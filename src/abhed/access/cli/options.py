@@ -48,6 +48,8 @@ def add_session_options(parser: ArgumentParser, *, placed: bool = True) -> None:
         return
     group = parser.add_argument_group("session")
     group.add_argument("--cwd", metavar="DIR", help="the workspace (default: this folder)")
+    group.add_argument("--server", metavar="URL", help="run on a team server, on an upload")
+    group.add_argument("--remote", metavar="URL[#REF]", help="with --server: on this repository")
     add = group.add_mutually_exclusive_group().add_argument
     add("--resume", metavar="ID", help="go on with a session")
     add("--continue", dest="latest", action="store_true", help="go on with this folder's latest")
@@ -75,6 +77,8 @@ def flags_of(arguments: Namespace) -> Json:
 
 def configure(arguments: Namespace, *, new_task: bool) -> tuple[str | None, Config]:
     """The session to resume, if any, and the settings for it."""
+    if arguments.server or arguments.remote:
+        raise SettingsError("--remote goes with --server, and that with `abhed` or `abhed run`.")
     flags, folder = flags_of(arguments), arguments.cwd
     if not (arguments.resume or arguments.latest):
         return None, load_config(folder or ".", flags, trust=arguments.trust)

@@ -9,6 +9,7 @@ from abhed.access.cli.options import add_session_options, configure
 from abhed.core.errors import AbhedError
 from abhed.core.events import Action, Json
 from abhed.core.settings.project import read_record, update_record
+from abhed.core.settings.rules import KINDS
 from abhed.core.settings.schema import Config
 from abhed.core.text import printable
 
@@ -91,6 +92,8 @@ def _action(text: str) -> Action:
             return Action("", tool, {"url": subject if "://" in subject else f"https://{subject}"})
         case "tool":
             return Action("", subject, {})
+    if name.isalpha() and name.istitle():
+        raise AbhedError(f"There is no kind of rule {name}. There are: {', '.join(KINDS)}.")
     return Action("", "bash", {"command": text})
 
 

@@ -32,6 +32,10 @@ def run(arguments: Namespace) -> int:
         prompt, piped = piped or None, ""
     if not (prompt.strip() if prompt is not None else resuming):
         raise AbhedError('Give a task, as in: abhed run "fix the failing test"')
+    if arguments.server:
+        from abhed.access.remote.unattended import run_remotely
+
+        return run_remotely(arguments, prompt, piped)
     resume, config = configure(arguments, new_task=prompt is not None)
     if not (arguments.yes or resume):
         refuse_home(config.folder, "or add --yes")

@@ -22,7 +22,7 @@ from abhed.control.session import Session
 from abhed.core.entry import Entry
 from abhed.core.errors import AbhedError
 from abhed.core.events import Decision, Mode, Note, Prompt, Stopped
-from abhed.tools.searching import list_files
+from abhed.retrieval.listing import list_files
 
 _TWICE_SECONDS = 2
 

@@ -14,6 +14,7 @@ from abhed.core.errors import SettingsError
 from abhed.core.events import Json
 from abhed.core.home import Home, find_home
 from abhed.core.settings import project as projects
+from abhed.core.settings.central import policy_path, with_policy
 from abhed.core.settings.layer import Layer, checked, merged, parsed, read_file
 from abhed.core.settings.managed import MANAGED, ManagedSettings, capped, limits_of, within
 from abhed.core.settings.schema import Config, Settings
@@ -75,6 +76,9 @@ def _load(
     stamps = stamps_of((managed_path, user_path, record_path, *own))
     managed = checked(parsed("managed", managed_path, read_file(managed_path)), ManagedSettings)
     user = checked(parsed("user", user_path, read_file(user_path)), Settings)
+    if "central" in managed.table:
+        stamps |= stamps_of([str(policy_path(home))])
+        managed, user = with_policy(managed, user, home)
     record, project = projects.read_record(home, folder), projects.read_project(home, folder)
     granted = {"permissions": {"allow": record.allow}} if record.allow else {}
     warnings = list(project.warnings)

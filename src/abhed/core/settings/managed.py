@@ -10,6 +10,7 @@ from msgspec import convert
 from msgspec.structs import replace
 
 from abhed.core.events import Json, Mode
+from abhed.core.settings.central import Central
 from abhed.core.settings.layer import Layer, merged
 from abhed.core.settings.policy import Limits
 from abhed.core.settings.schema import BUDGETS, TIERS, Settings, endpoint_within, server_within
@@ -21,6 +22,7 @@ MODES: tuple[Mode, ...] = get_args(Mode)
 
 class ManagedSettings(Settings, frozen=True):
     limits: Limits = Limits()
+    central: Central | None = None
 
 
 def limits_of(managed: Layer) -> Limits:
@@ -66,7 +68,7 @@ def within(limits: Limits, layer: Layer, warnings: list[str]) -> Layer:
 
 
 def capped(lower: Json, managed: Layer, limits: Limits, warnings: list[str]) -> Json:
-    fixed = {key: value for key, value in managed.table.items() if key != "limits"}
+    fixed = {key: value for key, value in managed.table.items() if key not in ("limits", "central")}
     if not managed.table:
         return lower
     result = merged(lower, fixed)

@@ -1,7 +1,6 @@
 """Checkpoints and undo. This module is only the door: the rest loads when a checkpoint starts."""
 
 import asyncio
-import os
 from collections.abc import AsyncIterator, Callable
 from contextlib import AbstractAsyncContextManager, asynccontextmanager, nullcontext
 from typing import TYPE_CHECKING
@@ -15,19 +14,10 @@ if TYPE_CHECKING:
     from abhed.execution.checkpoints.scope import Limits
     from abhed.execution.sandbox import Sandbox
 
-__all__ = ["Changes", "Checkpoints", "Undo", "needs_consent"]
+__all__ = ["Changes", "Checkpoints", "Undo"]
 
 HEAD_START = 0.05
 """Seconds for the request to leave before the checkpoint competes with it."""
-
-
-def needs_consent(folder: str) -> bool:
-    """Whether this is a home folder, or holds one: too much to hand over without a yes."""
-    folder, home = os.path.realpath(folder), os.path.realpath(os.path.expanduser("~"))
-    homes = ("/home", "/Users")
-    if folder in ("/root", *homes) or os.path.dirname(folder) in homes:
-        return True
-    return os.path.commonpath([folder, home]) == folder
 
 
 class Checkpoints:

@@ -14,7 +14,7 @@ from abhed.control.strategies.direct.placing import with_import
 from abhed.control.strategies.direct.wording import QUOTED, REMOVING, Request
 from abhed.control.strategies.direct.workspace import Steps
 from abhed.control.strategies.moves import use
-from abhed.tools.syntax import _parse_error as parse_error
+from abhed.tools.syntax import parse_error
 
 _BRACED = ("c", "cpp", "csharp", "go", "java", "javascript", "kotlin", "rust", "typescript", "css")
 _LITERAL = (
