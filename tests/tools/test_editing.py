@@ -34,6 +34,18 @@ EDITS = {
         "  g\n    h\n      i",
         b"f\n    g\n        h\n            i\n",
     ),
+    "two spaces for four, at one depth": (
+        b"f\n    g\n    h\n",
+        "  g\n  h",
+        "  g\n  if x:\n    h",
+        b"f\n    g\n    if x:\n        h\n",
+    ),
+    "copied from the first word": (
+        b"        if a:\n            b\n",
+        "if a: \n            b",
+        "if a: \n            if c:\n                b",
+        b"        if a:\n            if c:\n                b\n",
+    ),
     "trailing spaces": (b"a  \nb\n", "a\nb\n", "a\nc\n", b"a  \nc\n"),
     "loose deletion": (b"a\r\n\tb\r\nc\r\n", "    b\n", "", b"a\r\nc\r\n"),
     "look-alikes": (
@@ -144,12 +156,13 @@ async def test_an_edit_that_breaks_syntax_says_so(play, name, good, old, new):
 async def test_a_mask_is_never_written_into_a_file(play, workspace, monkeypatch):
     monkeypatch.setenv("OPENAI_API_KEY", "sk-canary-0123456789")
     (workspace / "conf").write_text("key=sk-canary-0123456789\nport=1\n")
-    read, write, _ = await play(
+    read, edit, write, _ = await play(
         bash("cat conf"),
+        call("edit", path="conf", old="key=[masked secret]", new="token=[masked secret]"),
         call("write", path="copy", content="key=[masked secret]\n"),
         call("edit", path="conf", old="port=1", new="port=2"),
     )
-    assert "sk-canary" not in read and "Not written" in write
+    assert "sk-canary" not in read and "Not written" in write and "hidden value" in edit
     assert (workspace / "conf").read_text() == "key=sk-canary-0123456789\nport=2\n"
 
 
@@ -191,10 +204,12 @@ def test_the_nearest_lines_are_found_deep_in_a_large_file():
 
 
 async def test_a_file_that_the_user_will_never_see_is_not_reported_as_made(play, workspace):
-    beside, home, inside = await play(
+    beside, home, inside, folder = await play(
         call("write", path="/tmp/beside.txt", content="x"),
         call("write", path="~/notes.txt", content="x"),
         call("write", path="inside.txt", content="x"),
+        call("write", path="folder/", content=""),
     )
     assert "will not last" in beside and "will not last" not in inside
+    assert "must name a file" in folder and not (workspace / "folder").exists()
     assert "Only bash expands ~" in home and not (workspace / "~").exists()

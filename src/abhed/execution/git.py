@@ -20,6 +20,7 @@ _ENV = (
     *(f"PATH={SYSTEM_PATH}", "LC_ALL=C", "GIT_CONFIG_GLOBAL=/dev/null", "GIT_ALLOW_PROTOCOL=none"),
     *("GIT_NO_REPLACE_OBJECTS=1", "GIT_GRAFT_FILE=/dev/null/none", "GIT_OPTIONAL_LOCKS=0"),
 )
+_GIT = ("/usr/bin/env", "-i", *_ENV, "git")
 
 Setting = tuple[str, str]
 
@@ -88,19 +89,7 @@ async def locate(sandbox: Sandbox, folder: str) -> Repository | None:
 
 async def _discover(sandbox: Sandbox, folder: str) -> Repository | None:
     asked = ("--show-toplevel", "--absolute-git-dir", "--git-common-dir", "--show-object-format")
-    argv = [
-        "/usr/bin/env",
-        "-i",
-        *_ENV,
-        "git",
-        "-c",
-        "safe.directory=*",
-        "-C",
-        folder,
-        "rev-parse",
-        *asked,
-    ]
-    done = await sandbox.run(argv)
+    done = await sandbox.run([*_GIT, "-c", "safe.directory=*", "-C", folder, "rev-parse", *asked])
     lines = os.fsdecode(done.stdout).split("\n")
     if done.code or len(lines) != len(asked) + 1:
         return None

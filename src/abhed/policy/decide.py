@@ -280,7 +280,7 @@ def _callback(case: Case, rules: Rulebook) -> Finding:
     unread = case.needs.unread
     lacking = [need for need, entry in _covers(case, rules) if entry is None or unread]
     reasons = list(dict.fromkeys(need.concern for need in lacking if need.concern))[:5]
-    if reasons and case.mode == "auto" and case.contained:
+    if case.mode == "auto" and case.contained and any(it.command and it.opens for it in lacking):
         reasons += [
             f"{_subject(need, case)} would share that access, so it is better run on its own."
             for need in lacking

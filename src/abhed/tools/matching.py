@@ -110,6 +110,10 @@ def _indent(line: str) -> str:
     return line[: len(line) - len(line.lstrip(" \t"))]
 
 
+def _indents(wanted: list[str], actual: list[str]) -> list[tuple[str, str]]:
+    return [(_indent(a), _indent(b)) for a, b in zip(wanted, actual, strict=True) if a.strip()]
+
+
 def _bare(line: str) -> str:
     return " ".join((line if line.isascii() else line.translate(_PLAIN)).split())
 
@@ -142,7 +146,12 @@ def _reindented(text: str, old: str, new: str) -> tuple[int, int, str]:
         end = min(start + len("\n".join(found)) + 1, len(text))
     actual = [line.removesuffix("\r") for line in found]
     given = new.split("\n") if new else []
-    result = _shifted(given, wanted, actual, tabs=any(line[:1] == "\t" for line in lines))
+    later = _indents(wanted, actual)[1:]
+    if given and not _indent(wanted[0]) and later and all(a == b for a, b in later):
+        # It was copied from the first line's first word, so the other lines are right as they are.
+        wanted[0], given[0] = (_indent(actual[0]) + each[0] for each in (wanted, given))
+    tabs = any(line[:1] == "\t" for line in lines)
+    result = _shifted(given, wanted, actual, tabs=tabs, step=_step(lines, places[0]))
     for a, b, size in SequenceMatcher(None, wanted, given).get_matching_blocks():
         result[b : b + size] = actual[a : a + size]
     return start, end, "\n".join(result)
@@ -158,9 +167,20 @@ def _places(bare: list[str], sought: list[str]) -> list[int]:
     return places
 
 
-def _shifted(given: list[str], wanted: list[str], actual: list[str], *, tabs: bool) -> list[str]:
+def _step(lines: list[str], near: int) -> int:
+    """By how many columns the lines around this one most often go deeper."""
+    depths = [len(_indent(line)) for line in lines[max(near - 100, 0) : near + 100] if line.strip()]
+    steps = [b - a for a, b in pairwise(depths) if b > a]
+    return max(steps, key=steps.count, default=0)
+
+
+def _shifted(
+    given: list[str], wanted: list[str], actual: list[str], *, tabs: bool, step: int
+) -> list[str]:
     """Indent `given` as the file does, going by how `wanted` differs from `actual`."""
-    pairs = [(_indent(a), _indent(b)) for a, b in zip(wanted, actual, strict=True) if a.strip()]
+    pairs = _indents(wanted, actual)
+    if all(a == b for a, b in pairs) and not tabs:
+        return list(given)
 
     def width(indent: str) -> int:
         return len(indent.expandtabs(4))
@@ -171,7 +191,9 @@ def _shifted(given: list[str], wanted: list[str], actual: list[str], *, tabs: bo
 
     theirs = unit([_indent(line) for line in (*wanted, *given) if line.strip()]) or 4
     known = unit([ours for _, ours in pairs]) * theirs // (unit([a for a, _ in pairs]) or theirs)
-    ours = 4 if tabs else known or theirs
+    # A match of one depth shows no step. The file's holds if that depth is as many steps in both.
+    scaled = 0 < width(pairs[0][1]) * theirs == width(pairs[0][0]) * step
+    ours = 4 if tabs else known or (step if scaled else theirs)
     result, pairs = [], [pairs[0], *reversed(dict.fromkeys(reversed(pairs)))]
     for line in given:
         # The nearest line of the match at this depth or above anchors this one.

@@ -17,6 +17,7 @@ from abhed.tools.syntax import syntax_error
 from abhed.tools.tool import Context, Result, Tool, digest, spec
 
 _BOM = "\ufeff"
+_MASKED = f"Not written: {MASK} stands for a hidden value. Edit around it."
 _DIFF_LIMIT, _DIFF_LINES = 40_000, 5000
 
 
@@ -74,6 +75,8 @@ async def _edit(
         change = edited if is_notebook(file) else replaced
         changed, remark = change(body, old, new, everywhere=all)
     except Miss as miss:
+        if MASK in old:
+            raise ToolError(_MASKED) from None
         hint = " These are the nearest lines." if miss.nearest else ""
         return Result(miss.nearest, f"{miss}{hint}", ok=False)
     return _Change(path, file, _encoded(text[: len(text) - len(body)] + changed, text), remark)
@@ -85,7 +88,7 @@ def _text(file: File) -> str:
 
 def _encoded(new: str, old: str) -> bytes:
     if new.count(MASK) > old.count(MASK):
-        raise ToolError(f"Not written: {MASK} stands for a hidden value. Edit around it.")
+        raise ToolError(_MASKED)
     if whole(old) != old and {each for each in set(new) - set(old) if not each.isascii()}:
         raise ToolError("Not written: the file is not UTF-8, so only ASCII can be added safely.")
     return new.encode(errors="surrogateescape")
@@ -149,6 +152,8 @@ async def _applied(context: Context, change: _Change) -> Result:
 
 def _tool(described: ToolSpec, plan: Callable[..., Awaitable[_Change | Result]]) -> Tool:
     async def run(context: Context, path: str, **arguments: object) -> Result:
+        if path.endswith("/") or not path:
+            raise ToolError("path must name a file. Its folders are made for it.")
         try:
             change = await plan(context, path, **arguments)
             return change if isinstance(change, Result) else await _applied(context, change)
