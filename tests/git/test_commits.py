@@ -228,3 +228,14 @@ async def test_a_commit_on_a_copy_asks_nothing_and_stays_there(play, repo):
     (shown,) = await play(bash("echo two > a.txt; git commit -am Second"), sandbox={"copy": True})
     assert "1 file changed" in shown and "This is a copy" in shown
     assert subjects(repo) == ["First"] and (repo / "a.txt").read_text() == "two\n"
+
+
+async def test_an_approved_work_tree_can_be_added_used_and_removed(play, repo):
+    added, committed, removed = await play(
+        bash("git worktree add -b side side"),
+        bash("git -C side commit --allow-empty -m Second"),
+        bash("git worktree remove side"),
+        mode="bypass",
+    )
+    assert "Undone" not in added and "Exit code" not in committed + removed
+    assert subjects(repo, "side") == ["Second", "First"] and not (repo / "side").exists()

@@ -2,6 +2,7 @@
 
 import os
 import re
+from itertools import pairwise
 from typing import NamedTuple
 
 from abhed.policy.script import Command, Words, exact, options_of
@@ -101,9 +102,7 @@ class Git(NamedTuple):
         """The protected path that it writes, beyond what `writes` covers."""
         options, operands = options_of(self.arguments)
         if self.verb == "init":
-            after = dict(zip(self.arguments[1:], self.arguments, strict=False))
-            places = [it for it in operands if after.get(it) not in ("-b", "--initial-branch")]
-            return None if "--bare" in options else os.path.join(*places[-1:], ".git")
+            return None if "--bare" in options else os.path.join(*self._places[-1:], ".git")
         if self.verb == "clone" and operands and "--bare" not in options:
             name = os.path.basename(operands[-1].rstrip("/")).removesuffix(".git")
             sourced = len(operands) > 1 and any(mark in operands[-2] for mark in "/:.")
@@ -114,9 +113,18 @@ class Git(NamedTuple):
         return ".git" if staging or self.verb in _REARRANGING else None
 
     @property
+    def _places(self) -> list[str]:
+        """The words that are neither options nor the name of a new branch."""
+        naming = ("-b", "-B", "--initial-branch")
+        pairs = pairwise(("", *self.arguments))
+        return [word for before, word in pairs if word[:1] != "-" and before not in naming]
+
+    @property
     def files(self) -> list[str]:
         """The operands that may be files of the work tree which it changes."""
         options, operands = options_of(self.arguments)
+        if self.verb == "worktree" and operands[:1] in (["add"], ["remove"]):
+            return [f"{place}/.git" for place in self._places[1:2]]
         staged = options & {"--cached", "--staged", "-S"} and not options & {"--worktree", "-W"}
         return operands if self.verb in ("restore", "checkout", "rm", "mv") and not staged else []
 
