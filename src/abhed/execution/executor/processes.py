@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import errno
 import fcntl
 import os
 import signal
@@ -172,18 +173,8 @@ def spawn(
     ends = [child_input, *(write for _, write in pipes)]
     moved = [fcntl.fcntl(end, fcntl.F_DUPFD_CLOEXEC, 100) for end in ends]
     try:
-        pid = os.posix_spawnp(
-            argv[0],
-            argv,
-            {**os.environ, **env},
-            file_actions=[
-                (os.POSIX_SPAWN_DUP2, end, fd)
-                for end, fds in zip(moved, [[0], *outputs], strict=True)
-                for fd in fds
-            ],
-            setsid=True,
-            setsigdef=(signal.SIGPIPE, signal.SIGXFSZ),
-        )
+        places = [(end, fd) for end, fds in zip(moved, [[0], *outputs], strict=True) for fd in fds]
+        pid = _start(argv, {**os.environ, **env}, places)
     except BaseException:
         ends += [stdin, *(read for read, _ in pipes)]
         raise
@@ -196,9 +187,45 @@ def spawn(
     child.on_frame({"eof": eof}, data)
 
 
-def which(stream: Stream, data: bytes, name: str) -> None:
+def _start(argv: list[str], env: dict[str, str], places: list[tuple[int, int]]) -> int:
+    actions = [(os.POSIX_SPAWN_DUP2, end, fd) for end, fd in places]
+    signals = (signal.SIGPIPE, signal.SIGXFSZ)
+    # A Python that was built for an old C library, as conda's and uv's are, cannot do this.
+    with suppress(NotImplementedError):
+        return os.posix_spawnp(
+            argv[0], argv, env, file_actions=actions, setsid=True, setsigdef=signals
+        )
+    read, write = os.pipe()
+    with open(read, "rb") as failure:
+        try:
+            if not (pid := os.fork()):
+                try:
+                    write = fcntl.fcntl(write, fcntl.F_DUPFD_CLOEXEC, 100)
+                    os.setsid()
+                    for number in signals:
+                        signal.signal(number, signal.SIG_DFL)
+                    for end, fd in places:
+                        os.dup2(end, fd)
+                    os.execve(argv[0] if "/" in argv[0] else _found(argv[0]) or "", argv, env)
+                except BaseException as error:
+                    os.write(write, b"%d" % (getattr(error, "errno", None) or errno.EINVAL))
+                finally:
+                    os._exit(127)
+        finally:
+            os.close(write)
+        if said := failure.read():
+            os.waitpid(pid, 0)
+            raise OSError(int(said), os.strerror(int(said)))
+    return pid
+
+
+def _found(name: str) -> str | None:
     paths = (os.path.join(folder, name) for folder in os.get_exec_path())
-    stream.end(path=next((path for path in paths if os.access(path, os.X_OK)), None))
+    return next((path for path in paths if os.access(path, os.X_OK)), None)
+
+
+def which(stream: Stream, data: bytes, name: str) -> None:
+    stream.end(path=_found(name))
 
 
 def reap_with(hub: Hub) -> None:
