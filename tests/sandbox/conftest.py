@@ -7,6 +7,22 @@ import pytest
 
 from abhed.core.settings.load import load_config
 from abhed.execution.sandbox import Sandbox
+from tests.support.microvm import build_guest, lend_guest
+
+MICROVM = os.environ.get("SANDBOX_TIER") == "microvm"
+"""Runs the suite on that tier in place of the others. Each sandbox then costs a boot."""
+MAIN = "microvm" if MICROVM else "process"
+
+
+@pytest.fixture(scope="session")
+def built(tmp_path_factory):
+    return build_guest(tmp_path_factory.mktemp("guest")) if MICROVM else None
+
+
+@pytest.fixture(autouse=True)
+def guest(built, home):
+    if built:
+        lend_guest(built, home)
 
 
 @pytest.fixture(autouse=True)
@@ -47,12 +63,12 @@ async def sh(sandbox, command):
 
 
 @pytest.fixture
-async def boxed(workspace):
+async def boxed(workspace, built):
     """`await boxed("landlock", deny=[...])`: a started sandbox, closed after the test."""
     async with AsyncExitStack() as stack:
 
         async def start(
-            tier="process",
+            tier=MAIN,
             *,
             folder=workspace,
             deny=(),
@@ -61,6 +77,8 @@ async def boxed(workspace):
             session=None,
             **settings,
         ):
+            if built:
+                lend_guest(built, os.environ["ABHED_HOME"])
             table = {"tier": tier, **settings}
             flags = {"sandbox": table, "permissions": {"deny": list(deny)}, "mode": mode}
             box = Box(load_config(folder, flags), attended=attended, session=session)
@@ -71,12 +89,12 @@ async def boxed(workspace):
         yield start
 
 
-@pytest.fixture(params=["process", "landlock", "none"])
+@pytest.fixture(params=[MAIN] if MICROVM else [MAIN, "landlock", "none"])
 def tier(request):
     return request.param
 
 
-@pytest.fixture(params=["process", "landlock"])
+@pytest.fixture(params=[MAIN] if MICROVM else [MAIN, "landlock"])
 def confining(request):
     return request.param
 

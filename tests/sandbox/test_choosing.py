@@ -6,7 +6,6 @@ import subprocess
 
 import pytest
 
-from abhed.core.errors import SandboxError
 from abhed.core.settings.load import load_config
 from abhed.execution.diagnose import diagnose
 from tests.support.command import ABHED, Ran, git, wait_until
@@ -42,7 +41,8 @@ def test_without_bubblewrap_the_work_is_done_on_a_copy(on_host, model, workspace
     put(workspace / ".env")
     git(workspace, "init", "-q")
     hook = workspace / ".git/hooks/pre-commit"
-    model.play(bash(f"echo done > f; cat .env {workspace}/.env; touch ABHED.md {hook}"), "Done.")
+    put(workspace / "job.sh", f"echo done > f; cat .env {workspace}/.env; touch ABHED.md {hook}")
+    model.play(bash("sh job.sh"), "Done.")
     ran = on_host(HOSTS[host], "--deny", "Read(.env)")
     assert ran.code == 0, ran
     assert '"sandbox":"landlock"' in json.dumps(ran.events(), separators=(",", ":"))
@@ -74,11 +74,6 @@ async def test_a_bubblewrap_on_the_path_is_not_used(boxed, workspace, put, monke
     put(workspace / "bwrap", f"#!/bin/sh\ntouch {workspace}/ran\n").chmod(0o755)
     monkeypatch.setenv("PATH", f"{workspace}:{os.environ['PATH']}")
     await (await boxed()).out("test ! -e ran")
-
-
-async def test_the_microvm_tier_says_it_is_not_available(boxed):
-    with pytest.raises(SandboxError, match="not available"):
-        await boxed("microvm")
 
 
 async def test_a_copy_is_merged_after_each_run(boxed, tier, workspace, put):

@@ -8,11 +8,14 @@ from pathlib import Path
 import pytest
 
 from abhed.core.errors import SandboxError, ToolError
+from abhed.core.settings.sandbox import MOUNTING
 from tests.support.command import git, wait_until
 from tests.support.model_server import bash
 
 
 def running(marker):
+    if os.environ.get("SANDBOX_TIER") == "microvm":
+        pytest.skip("the host cannot see into a guest; tests/microvm watches the whole VM end")
     return subprocess.run(["pgrep", "-f", marker], capture_output=True).stdout.split()
 
 
@@ -22,7 +25,7 @@ async def test_commands_and_files_share_the_real_path(boxed, tier, workspace):
     assert await box.out("cat a/b.txt; echo two > c.txt; pwd") == f"one{workspace}"
     assert (await box.read(f"{workspace}/c.txt")).content == b"two\n"
     assert box.tier == tier
-    assert box.contained == (tier == "process")
+    assert box.contained == (tier in MOUNTING)
 
 
 async def test_only_named_variables_are_inherited(boxed, tier, monkeypatch):
@@ -65,7 +68,7 @@ async def test_file_tools_obey_deny_rules_through_links(boxed, tier, workspace, 
         await box.read(f"{workspace}/ABHED.md")
     with pytest.raises(ToolError, match="deny rule"):
         await box.write(f"{workspace}/new.lock", b"", None)
-    expected = [] if tier == "process" else [("Read(.env)", "any"), ("Edit(*.lock)", "any")]
+    expected = [] if tier in MOUNTING else [("Read(.env)", "any"), ("Edit(*.lock)", "any")]
     assert await box.unenforced() == expected
 
 
@@ -90,7 +93,7 @@ async def test_git_can_be_read(boxed, tier, tmp_path, put, place):
     assert "+new" in await box.out("git diff")
     assert await box.out("git log --format=%s") == "first"
     assert box.enclosing == ([str(top)] if place == "subfolder" else [])
-    if tier == "process":
+    if tier in MOUNTING:
         await box.refuses("git add -A")
         common = Path(
             git(folder, "rev-parse", "--path-format=absolute", "--git-common-dir").strip()
@@ -129,7 +132,7 @@ async def test_a_sibling_works_in_another_folder(boxed, tier, tmp_path, workspac
     box = await boxed(tier)
     async with box.sibling(str(tmp_path / "other"), at=box.folder) as other:
         assert (await other.run(["cp", "f", "g"])).code == 0
-        assert (other.folder == box.folder) == (tier == "process")
+        assert (other.folder == box.folder) == (tier in MOUNTING)
     assert (tmp_path / "other/g").read_text() == "there"
     assert not list(workspace.iterdir())
 

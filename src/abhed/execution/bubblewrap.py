@@ -12,7 +12,7 @@ INSTALL = "Install it once: sudo apt-get install bubblewrap (or: sudo dnf instal
 
 _PLACES = ("/usr/bin", "/bin", "/usr/local/bin", "/run/current-system/sw/bin")
 # Nested user namespaces are refused by the seccomp filter, as --disable-userns needs version 0.8.
-_ISOLATION = """--unshare-all --unshare-user --cap-drop ALL --die-with-parent --new-session
+ISOLATION = """--unshare-all --unshare-user --cap-drop ALL --die-with-parent --new-session
     --as-pid-1"""
 _APPARMOR = (
     "AppArmor restricts user namespaces here. Allow them for bubblewrap once: "
@@ -44,7 +44,7 @@ def remedy() -> str:
     return _APPARMOR if restricted else _SYSCTL
 
 
-def own_files(config: Config) -> dict[str, str]:
+def own_files(config: Config, *, as_root: bool = False) -> dict[str, str]:
     """They stand in for the host's, which name its neighbours and may lack a network user."""
     hosts = ["127.0.0.1 localhost", "::1 localhost ip6-localhost", f"127.0.1.1 {os.uname()[1]}"]
     permissions = config.settings.permissions
@@ -52,7 +52,7 @@ def own_files(config: Config) -> dict[str, str]:
         from abhed.execution.relay_places import aliases
 
         hosts += [f"{address} {name}" for name, address in aliases(config).items()]
-    uid, gid = os.getuid(), os.getgid()
+    uid, gid = (0, 0) if as_root else (os.getuid(), os.getgid())
     try:
         user = pwd.getpwuid(uid).pw_name
     except KeyError:
@@ -94,4 +94,4 @@ def command(program: str, layout: Layout, memory: int, files: dict[str, int]) ->
             rest += ["--ro-bind", os.devnull, mount.target]
     for folder in sealed if whole else (*sealed, "/"):
         rest += ["--remount-ro", folder]
-    return [program, *_ISOLATION.split(), *whole, *own, *rest]
+    return [program, *ISOLATION.split(), *whole, *own, *rest]

@@ -9,7 +9,7 @@ import json
 import os
 import re
 import sys
-from collections.abc import AsyncIterator, Iterable
+from collections.abc import AsyncIterator, Callable, Iterable, Sequence
 from contextlib import asynccontextmanager, suppress
 from itertools import count
 from typing import Literal
@@ -28,10 +28,6 @@ from abhed.execution.vigil import BEAT, Vigil, lapses
 Mark = tuple[Literal["seal", "hide", "pin"], str]
 _ORDER = ("seal", "hide", "pin")
 _SOCKET_DEPTH = 2
-_MOUNTER = (
-    f"import sys; sys.path.append({os.path.dirname(EXECUTOR)!r}); "
-    "import executor.mounter as m; m.main()"
-)
 
 
 class Guard:
@@ -257,7 +253,9 @@ class Guard:
                 for path in paths:
                     self._approved.remove(path)
 
-    async def cover(self, bubblewrap: int, view: View, layout: Layout, since: int) -> None:
+    async def cover(
+        self, apply: Callable[[list[Mark]], None], view: View, layout: Layout, since: int
+    ) -> None:
         """Apply the marks that are newer than `since` to one running sandbox."""
         opened = [self._hosted(path) for path in view.opened]
         granted = [text[:-3] for text in view.mounts if text.endswith(":rw")]
@@ -283,7 +281,7 @@ class Guard:
                 (how, moved(path, view.host, view.at) if inside(path, view.host) else path)
                 for how, path in marks
             ]
-            await asyncio.to_thread(_mount, bubblewrap, shown)
+            await asyncio.to_thread(apply, shown)
 
     def close(self) -> None:
         if self._beating:
@@ -294,7 +292,8 @@ class Guard:
         self._survey.close()
 
 
-def _mount(bubblewrap: int, marks: list[Mark]) -> None:
+def in_jail(bubblewrap: int, marks: Sequence[tuple[str, ...]], helper: str = "mounter") -> None:
+    """Run one of the programs that add mounts to a running jail."""
     import subprocess
 
     from abhed.execution.executor.processes import census
@@ -307,7 +306,9 @@ def _mount(bubblewrap: int, marks: list[Mark]) -> None:
     if not children:
         raise SandboxError("The sandbox has stopped.")
     request = json.dumps({"pid": children[0], "marks": marks})
-    argv = [os.path.realpath(sys.executable), "-IS", "-c", _MOUNTER]
+    path = f"import sys; sys.path.append({os.path.dirname(EXECUTOR)!r})"
+    code = f"{path}; import executor.{helper} as m; m.main()"
+    argv = [os.path.realpath(sys.executable), "-IS", "-c", code]
     done = subprocess.run(
         argv, input=request, capture_output=True, text=True, env={}, start_new_session=True
     )

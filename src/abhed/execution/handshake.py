@@ -4,6 +4,7 @@ import os
 from contextlib import suppress
 
 from abhed.core.events import Json
+from abhed.core.settings.sandbox import MOUNTING
 from abhed.core.settings.schema import Config
 from abhed.execution import bubblewrap, toolchains
 from abhed.execution.landlock import grants
@@ -15,9 +16,21 @@ from abhed.execution.paths import inside
 _GIT_KEYS = r"^(user\.(name|email)|core\.(autocrlf|excludesfile)|init\.defaultbranch)$"
 
 
-def greeting(config: Config, view: View, tier: str, layout: Layout | None, scratch: str) -> Json:
+def greeting(
+    config: Config,
+    view: View,
+    tier: str,
+    layout: Layout | None,
+    scratch: str,
+    image: dict[str, str] | None = None,
+) -> Json:
+    """`image` holds the variables of a toolchain image, if one is in use."""
     settings, rules = config.settings.sandbox, path_rules(config, view.at)
     env = toolchains.inherited(settings.pass_env)
+    if image is not None:
+        # The host's paths mean nothing there.
+        named = {k: v for k, v in env.items() if k in settings.pass_env or not v.startswith("/")}
+        env = image | {key: value for key, value in named.items() if key != "PATH"}
     hello: Json = {
         "folder": view.at,
         "unreadable": any_of(rules, "Read"),
@@ -31,7 +44,10 @@ def greeting(config: Config, view: View, tier: str, layout: Layout | None, scrat
         env.pop("LD_LIBRARY_PATH", None)
     if layout is None:
         return hello | {"env": env | {"HOME": os.path.expanduser("~")} | settings.env}
-    if tier == "process":
+    if image is not None:
+        own = toolchains.redirected(bubblewrap.HOME, "/tmp", CACHE).items()
+        env |= {key: it for key, it in own if it == "/tmp" or "/run/abhed/" in it}
+    elif tier in MOUNTING:
         env = toolchains.redirected(bubblewrap.HOME, "/tmp", CACHE) | env
     else:
         env = toolchains.redirected(f"{scratch}/home", f"{scratch}/tmp", layout.cache) | env
@@ -90,9 +106,9 @@ def weaknesses(
 ) -> list[str]:
     """What the user should be told about the protection in force."""
     notices = [f"The process sandbox cannot run: {fallback}"] if fallback else []
-    if tier == "process" and os.getuid() == 0 and not answer["writable"] and writable:
+    if tier in MOUNTING and os.getuid() == 0 and not answer["writable"] and writable:
         notices.append("Root has no privileges in the sandbox. Run Abhed as the workspace's owner.")
-    for path in sorted(own_code()) if tier == "process" and writable else ():
+    for path in sorted(own_code()) if tier in MOUNTING and writable else ():
         if path != host and inside(path, host):
             notices.append(f"{path} is read-only, as Abhed runs from it. Install Abhed elsewhere.")
     if tier == "none":

@@ -6,6 +6,7 @@ import socket
 import subprocess
 import sys
 from collections.abc import Iterable
+from typing import TYPE_CHECKING
 
 from msgspec import Struct
 
@@ -14,6 +15,10 @@ from abhed.core.settings.sandbox import Tier
 from abhed.core.settings.schema import Config
 from abhed.execution import bubblewrap
 from abhed.execution.layout import Layout, View, lay_out
+
+if TYPE_CHECKING:
+    from abhed.execution.guard import Mark
+    from abhed.execution.microvm.machine import Machine
 
 
 class Launched(Struct, frozen=True):
@@ -24,9 +29,20 @@ class Launched(Struct, frozen=True):
     """Set if the mounts are already fixed. Other tiers confine themselves at the handshake."""
     fallback: str = ""
     """Why a stronger tier is not in use, and the fix."""
+    machine: "Machine | None" = None
+
+    def cover(self, marks: "list[Mark]") -> None:
+        from abhed.execution.guard import in_jail
+
+        if self.machine:
+            self.machine.cover(marks)
+        else:
+            in_jail(self.process.pid, marks)
 
     def finish(self, scratch: str = "") -> str:
         """With its channel closed: wait for it to end, clear up, and return its last words."""
+        if self.machine:
+            return self.machine.destroy()
         if self.tier != "process":
             # In the weaker tiers a command can stop the executor.
             self.process.send_signal(signal.SIGCONT)
@@ -39,7 +55,12 @@ class Launched(Struct, frozen=True):
 
 
 def memory_limit(config: Config) -> int:
-    if megabytes := config.settings.sandbox.memory_mb:
+    megabytes = (settings := config.settings.sandbox).memory_mb
+    if settings.tier == "microvm":
+        # The guest's kernel and the executor need the rest.
+        most = settings.vm.memory_mb * 3 // 4
+        megabytes = min(megabytes or most, most)
+    if megabytes:
         return megabytes << 20
     return os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") * 3 // 4
 
@@ -54,10 +75,13 @@ def launch(
 ) -> Launched:
     """Call it from a thread that lasts: bubblewrap dies with the thread that started it."""
     named = tier or config.settings.sandbox.tier
-    if named == "microvm":
-        raise SandboxError("The microvm tier is not available yet. Use --sandbox process.")
     if named != "none" and sys.platform != "linux":
         raise SandboxError("Only Linux has a sandbox. To work without one, use --sandbox none.")
+    if named == "microvm":
+        from abhed.execution.microvm.pool import machine_for
+
+        machine = machine_for(config)
+        return Launched(named, machine.process, machine.channel, machine=machine)
     if named in ("landlock", "none"):
         return _start(named)
     if (program := bubblewrap.system_program("bwrap")) is None:
@@ -67,8 +91,7 @@ def launch(
     try:
         for path, text in bubblewrap.own_files(config).items():
             if os.path.exists(path):
-                files[path] = os.memfd_create("abhed")
-                os.pwrite(files[path], text.encode(), 0)
+                files[path] = _holding(text.encode())
         jail = bubblewrap.command(program, layout, memory_limit(config), files)
         return _start("process", jail, layout, fds=files.values())
     except OSError as error:
@@ -76,6 +99,18 @@ def launch(
     finally:
         for fd in files.values():
             os.close(fd)
+
+
+def _holding(content: bytes) -> int:
+    """A pipe, since Pythons that are built to be moved have no memfd_create."""
+    read, write = os.pipe()
+    if len(content) > 4096:
+        import fcntl
+
+        fcntl.fcntl(write, fcntl.F_SETPIPE_SZ, len(content))
+    with open(write, "wb") as file:
+        file.write(content)
+    return read
 
 
 def fall_back(config: Config, named: Tier | None, cause: str) -> Launched:

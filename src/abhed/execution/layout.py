@@ -58,6 +58,8 @@ def lay_out(config: Config, view: View, *, writable: bool) -> Layout:
     data = [*(Mount(top, top, "read") for top in enclosing[:1]), *added, workspace]
     changeable = [config.folder, *(mount.source for mount in data if mount.access == "write")]
     shared = [*toolchains.system_paths(), *toolchains.user_paths(config.folder, changeable)]
+    if config.settings.sandbox.tier == "microvm" and config.settings.sandbox.vm.image:
+        shared = []
     mounts = [Mount(path, path, "read") for path in shared] + data
     repository = git_folders(enclosing[0] if enclosing else view.host)
     mounts += [Mount(path, path, "read") for path in repository if not inside(path, view.host)]

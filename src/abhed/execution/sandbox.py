@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, Literal
 
 from abhed.core.errors import SandboxError
 from abhed.core.events import Json
-from abhed.core.settings.sandbox import Tier
+from abhed.core.settings.sandbox import MOUNTING, Tier
 from abhed.core.settings.schema import Config
 from abhed.execution import bubblewrap, handshake, toolchains
 from abhed.execution.channel import Channel, OnFrame, OpError, Stream
@@ -41,7 +41,8 @@ class Sandbox(Door):
         """The user's real folder. It differs from `folder` only on a copy with no mounts."""
         self.enclosing: list[str] = []
         """The folders above it that are in the same repository, outermost first. Read-only."""
-        self.tier = ""
+        self.tier = self.record = ""
+        """`record` is what the log says beside the tier: a VM's accelerator and images."""
         self.writable = config.settings.mode != "plan"
         self.notices: list[str] = []
         """What the user should be told about the protection in force. It grows during a run."""
@@ -71,7 +72,7 @@ class Sandbox(Door):
     @property
     def contained(self) -> bool:
         """Whether commands are unable to change the real protected paths."""
-        return self.tier == "process" or (self.tier == "landlock" and self.host != self.workspace)
+        return self.tier in MOUNTING or (self.tier == "landlock" and self.host != self.workspace)
 
     async def start(self, launched: Launched | None = None) -> None:
         launched = launched or self._launch()
@@ -81,9 +82,7 @@ class Sandbox(Door):
             answer = await self._greet(launched)
         except _Refused as refusal:
             if launched.tier != "process":
-                before = f" Nor can the process sandbox: {launched.fallback}" * bool(
-                    launched.fallback
-                )
+                before = launched.fallback and f" Nor can the process sandbox: {launched.fallback}"
                 raise SandboxError(
                     f"The {launched.tier} sandbox cannot start: {refusal}.{before}"
                 ) from None
@@ -105,7 +104,7 @@ class Sandbox(Door):
             # Off the path to the first request, and done while the model thinks.
             loop = asyncio.get_running_loop()
             self._timer.append(loop.call_later(_PREPARE_AFTER, lambda: self._later(self.refresh())))
-            if self.tier == "process" and lapses(self.config.home.state, self.host):
+            if self.tier in MOUNTING and lapses(self.config.home.state, self.host):
                 # A killed session may have left an ABHED.md that nobody approved.
                 await self.refresh()
         for started in self.on_start:
@@ -132,7 +131,7 @@ class Sandbox(Door):
         except BaseException:
             launched.channel.close()
             raise
-        at = self.workspace if launched.tier == "process" else self.copy.folder
+        at = self.workspace if launched.tier in MOUNTING else self.copy.folder
         self._view = View(self.copy.folder, at, tuple(self.copy.borrowed))
         if at != self.workspace:
             self.env |= self.copy.env
@@ -158,18 +157,28 @@ class Sandbox(Door):
     async def _greet(self, launched: Launched) -> Json:
         self._launched, self.tier, self._layout = launched, launched.tier, launched.layout
         self._covered, self._furnished, self.folder = 0, self.tier == "none", self._view.at
+        if machine := launched.machine:
+            await machine.ready()
         _, self._channel = await asyncio.get_running_loop().create_unix_connection(
             Channel, sock=launched.channel
         )
-        if self.tier == "landlock":
+        if self.tier in ("landlock", "microvm"):
             self._layout = lay_out(self.config, self._view, writable=self.writable)
-            self._scratch = handshake.scratch_folder()
+            self._scratch = "" if machine else handshake.scratch_folder()
         self.enclosing = self._layout.enclosing if self._layout else enclosing_folders(self.folder)
-        hello = handshake.greeting(self.config, self._view, self.tier, self._layout, self._scratch)
         try:
+            layout, image = self._layout, None
+            if machine and layout:
+                image = await machine.enter(self.config, layout, self._cover, self._channel)
+                self.record = machine.description
+                self.notices += [] if self._tier else machine.weaknesses
+            view, scratch = self._view, self._scratch
+            hello = handshake.greeting(self.config, view, self.tier, layout, scratch, image)
             return (await self._channel.open("main.hello", b"", hello, None).result())[0]
         except (SandboxError, OpError) as error:
-            raise _Refused((await self._stop() or str(error)).rstrip(".")) from None
+            said = await self._stop()
+            cause = f"{error} {said}".strip() if machine else said or str(error)
+            raise _Refused(cause.rstrip(".")) from None
 
     async def set_writable(self, writable: bool) -> None:
         """Mounts are fixed at start, so this restarts the sandbox and ends its processes."""
@@ -233,7 +242,7 @@ class Sandbox(Door):
         return stream
 
     def _is_ready(self) -> bool:
-        if self.tier != "process":
+        if self.tier not in MOUNTING:
             return self._furnished
         guard = self._guard
         return self._furnished and bool(
@@ -282,15 +291,17 @@ class Sandbox(Door):
         async with self._preparing:
             if self._launched is None or self._layout is None:
                 raise SandboxError("The sandbox has stopped.")
-            pid, layout = self._launched.process.pid, self._layout
-            if self.tier == "process":
-                guard = self._guarded(layout)
-                await guard.update()
-                if (version := guard.version) != self._covered or not self._furnished:
-                    await guard.cover(pid, self._view, layout, self._covered)
-                    self._covered = version
+            if self.tier in MOUNTING:
+                await self._cover(self._layout)
             if not self._furnished:
                 await self._furnish()
+
+    async def _cover(self, layout: Layout) -> None:
+        launched, guard = self._launched, self._guarded(layout)
+        await guard.update()
+        if launched and ((version := guard.version) != self._covered or not self._furnished):
+            await guard.cover(launched.cover, self._view, layout, self._covered)
+            self._covered = version
 
     def _guarded(self, layout: Layout) -> "Guard":
         if self._guard is None:
@@ -318,7 +329,7 @@ class Sandbox(Door):
         return self._guard.remark()
 
     def read_only(self, paths: Iterable[str]) -> None:
-        """Keep more of the workspace read-only, from the next call on. Only `process` can."""
+        """Keep more of the workspace read-only, from the next call on. It needs mounts."""
         added = [os.path.join(self.folder, path).rstrip("/") for path in paths]
         self._kept += added
         if self._guard:
@@ -327,7 +338,7 @@ class Sandbox(Door):
     async def unenforced(self) -> list[tuple[str, Literal["any", "git"]]]:
         """The deny rules that it cannot enforce, and which commands could get round each."""
         rules = path_rules(self.config, self.folder)
-        if self.tier != "process":
+        if self.tier not in MOUNTING:
             if self.contained and (layout := self._layout):
                 rules = [rule for rule in rules if reaches_past_copy(rule, layout, self.host)]
             return [(rule.text, "any") for rule in rules]
@@ -365,7 +376,7 @@ class Sandbox(Door):
         host = self.host if folder in (None, self.folder) else os.path.realpath(folder or "")
         shown = at or (self.folder if host == self.host else host)
         mounts = (*self._view.mounts, *mounts) if host == self.host else mounts
-        view = View(host, shown if self.tier == "process" else host, tuple(mounts))
+        view = View(host, shown if self.tier in MOUNTING else host, tuple(mounts))
         async with self._other(view, self.writable if writable is None else writable) as other:
             yield other
 
@@ -376,7 +387,7 @@ class Sandbox(Door):
         if self.copy and view.at == self.copy.folder:
             other.env |= self.copy.env
         other.writable, other._git_files = writable, self._git_files
-        if self.tier == "process" and self._layout and view.host == self.host:
+        if self.tier in MOUNTING and self._layout and view.host == self.host:
             other._guard = self._guarded(self._layout)
         try:
             await other.start()

@@ -15,7 +15,7 @@ from .kernel import call
 
 _RDONLY, _REMOUNT, _BIND, _RECURSIVE = 1, 32, 4096, 16384
 _LOCKED = os.ST_NOSUID | os.ST_NODEV | os.ST_NOEXEC if sys.platform == "linux" else 0
-_OWNER_OF_NAMESPACE = 0xB701
+OWNER_OF_NAMESPACE = 0xB701
 _GUARD = "/run/abhed/guard"
 
 
@@ -77,14 +77,19 @@ def _pin(parent: int, name: str, blank: int) -> None:
         os.close(fd)
 
 
-def main() -> None:
-    request = json.load(sys.stdin)
-    mounts = os.open(f"/proc/{request['pid']}/ns/mnt", os.O_RDONLY)
+def namespace_of(pid: int) -> int:
+    mounts = os.open(f"/proc/{pid}/ns/mnt", os.O_RDONLY)
     if os.fstat(mounts).st_ino == os.stat("/proc/self/ns/mnt").st_ino:
         sys.exit("that process is not in a sandbox")
+    return mounts
+
+
+def main() -> None:
+    request = json.load(sys.stdin)
+    mounts = namespace_of(request["pid"])
     # The sandbox's /proc does not list this process, so descriptors are named from the host's.
     own = os.open("/proc/self", os.O_PATH)
-    call("setns", fcntl.ioctl(mounts, _OWNER_OF_NAMESPACE), 0)
+    call("setns", fcntl.ioctl(mounts, OWNER_OF_NAMESPACE), 0)
     call("setns", mounts, 0)
     os.fchdir(own)
     if not os.path.exists(f"{_GUARD}/pins"):
