@@ -25,6 +25,8 @@ COMMANDS = {
     "search": ("search", "search the workspace"),
     "mcp": ("mcp", "add, list and remove MCP servers"),
     "broker": ("broker", "run the egress broker, or check its audit log"),
+    "bundle": ("bundle", "build, verify and install the signed offline bundle"),
+    "image": ("image", "build and list the microVM's images"),
     "lsp": ("editors", "serve an editor over the Language Server Protocol"),
     "acp": ("editors", "serve an editor over the Agent Client Protocol"),
     "serve": ("serve", "run the team server"),

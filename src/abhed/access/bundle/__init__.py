@@ -1,0 +1,1 @@
+"""The offline bundle: one signed archive that installs without root or a network."""
