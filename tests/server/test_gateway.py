@@ -74,6 +74,19 @@ def test_quotas_policy_and_the_servers_errors_reach_the_client(server, dev, gpu,
     assert len(gpu.requests) == 2
 
 
+def test_a_caller_cannot_make_the_models_server_fetch_an_address(dev, gpu):
+    def status(url):
+        content = [{"type": "image_url", "image_url": {"url": url}}]
+        chat = {"model": MODEL, "messages": [{"role": "user", "content": content}], "stream": True}
+        return dev.post("/v1/chat/completions", json=chat).status_code
+
+    assert [status(it) for it in (gpu.url, "file:///none", "data:image/png;base64,")] == [
+        422,
+        422,
+        200,
+    ]
+
+
 def test_hanging_up_frees_the_gpu_and_is_still_charged(server, dev, gpu):
     gpu.play(Turn("x" * 1000, piece=1, pause=0.02))
     with client_of(server, dev).chat.completions.create(

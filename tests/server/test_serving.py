@@ -79,6 +79,7 @@ def test_the_queue_metrics_traces_and_retention(tmp_path, model):
         assert server.admin.detail(second)["session"]["status"] == "queued"
         for session in (third, first):
             server.admin.ok("POST", f"/v1/sessions/{session}/interrupt")
+            server.admin.finish(session)
         reasons = [server.admin.finish(each)["reason"] for each in (first, second, third)]
         assert reasons == ["interrupted", "completed", "interrupted"] and len(model.requests) == 3
         assert server.metric('abhed_stops_total{reason="interrupted"}') == 2

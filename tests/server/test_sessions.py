@@ -86,8 +86,9 @@ def test_an_interrupt_frees_the_model_and_the_task_resumes(dev, gpu):
     gpu.play(Turn("x" * 1000, piece=1, pause=0.05))
     session = dev.start()
     wait_until(lambda: gpu.requests)
+    dev.ok("POST", f"/v1/sessions/{session}/steer", {"text": "This must not restart it."})
     dev.ok("POST", f"/v1/sessions/{session}/interrupt")
-    assert dev.finish(session)["reason"] == "interrupted"
+    assert dev.finish(session)["reason"] == "interrupted" and len(gpu.requests) == 1
     assert gpu.hung_up.wait(10)
     dev.ok("POST", f"/v1/sessions/{session}/resume")
     assert dev.finish(session)["reason"] == "completed"

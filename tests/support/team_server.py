@@ -89,9 +89,9 @@ class Client(httpx2.Client):
             yield frames(response)
 
     def finish(self, session):
-        """Wait until it is idle, and return its last event."""
+        """Wait until it is idle, and return its last `stopped` event."""
         with self.watch(session, params={"until": "idle"}) as stream:
-            return [data for name, _, data in stream if name == "entry"][-1]
+            return [it for name, _, it in stream if name == "entry" and it["type"] == "stopped"][-1]
 
     def run(self, *arguments, **options):
         session = self.start(*arguments, **options)

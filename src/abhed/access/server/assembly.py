@@ -26,7 +26,8 @@ from abhed.core.settings.load import load_config
 from abhed.core.settings.schema import Config
 from abhed.core.settings.server import ORGANISATION, ServerSettings
 from abhed.data.registry import FolderRegistry, Registry
-from abhed.data.stores import Stores, embedded
+from abhed.data.stores import Stores
+from abhed.data.team.busy_store import busy_stores
 from abhed.data.team.database import Database, SqliteDatabase
 from abhed.data.team.people import User
 from abhed.data.team.table import now
@@ -80,7 +81,7 @@ async def one_machine(home: Home, *, alone: bool = True) -> AsyncIterator[Backen
             raise SettingsError(f"Another server is using {folder}.") from None
         database = SqliteDatabase(folder / "team.sqlite")
         stack.push_async_callback(database.close)
-        stores = cache(partial(embedded, folder))
+        stores = cache(partial(busy_stores, folder))
         yield Backend(database, stores, FolderRegistry(home.state), LocalBus(), LocalRunner)
 
 
@@ -114,6 +115,7 @@ async def assembled(
 
             team.traces = Traces(settings.otlp_endpoint)
             stack.callback(team.traces.close)
+        stack.push_async_callback(team.held.close)
         team.runner = backend.runner(team)
         stack.push_async_callback(team.runner.close)
         yield team

@@ -1,16 +1,17 @@
 """Removes a session's content, by an admin's word or by the retention setting."""
 
+import logging
 from dataclasses import dataclass
 from datetime import timedelta
 
 import msgspec
 
 from abhed.access.server.clerk import words_in
-from abhed.access.server.team import Team, Tenancy
+from abhed.access.server.team import Tenancy
 from abhed.core.entry import Entry
+from abhed.core.errors import LogError
 from abhed.core.events import Erased, Note, Observation
 from abhed.data.chain import TOMBSTONE
-from abhed.data.team.people import all_tenants
 from abhed.data.team.sessions import SessionInfo
 from abhed.data.team.table import Shown, now
 
@@ -33,6 +34,7 @@ async def erase(
     stores, erased, words = tenancy.stores, {}, set[str]()
     touched = text is None or text in info.title or text in str(info.options)
     for agent in (info.id, *await stores.events.children(info.id)):
+        await tenancy.team.held.release(tenancy.name, agent)
         log, entries = await stores.events.drive(agent)
         try:
             seqs = {each.envelope.seq for each in entries if _holds(each, text)}
@@ -75,10 +77,11 @@ def _holds(entry: Entry, text: str | None) -> bool:
     return once in payload or twice in payload
 
 
-async def apply_retention(team: Team) -> None:
-    if (days := team.settings.retention_days) is None:
+async def apply_retention(tenancy: Tenancy) -> None:
+    if (days := tenancy.team.settings.retention_days) is None:
         return
-    for tenant in await all_tenants(team.database):
-        tenancy = team.tenant(tenant.tenant)
-        for info in await tenancy.sessions.idle_since(now() - timedelta(days=days)):
+    for info in await tenancy.sessions.idle_since(now() - timedelta(days=days)):
+        try:
             await erase(tenancy, info, None, f"It is older than {days:g} days.", "retention")
+        except LogError as error:
+            logging.getLogger(__name__).error("Retention passes over %s: %s", info.id, error)

@@ -13,7 +13,7 @@ from abhed.control.session import Session
 from abhed.control.step import step
 from abhed.core.entry import Delta, Entry
 from abhed.core.errors import AbhedError, SandboxError, SettingsError
-from abhed.core.events import Note, Reply, Stopped
+from abhed.core.events import Note, Reply, Stopped, StopReason
 from abhed.core.inbox import Interrupt, Say
 from abhed.core.settings.layer import merged
 from abhed.core.settings.schema import Config
@@ -35,7 +35,8 @@ class Run:
     def __init__(self, tenancy: Tenancy, id: str) -> None:
         self._tenancy, self._id = tenancy, id
         self._session: Session | None = None
-        self._leaving = False
+        self._leaving = self._queued = False
+        self._reading = asyncio.Lock()
 
     def leave(self) -> None:
         """Stop, and leave the session owed, so that it goes on elsewhere or later."""
@@ -48,51 +49,74 @@ class Run:
         sessions, going_on = self._tenancy.sessions, True
         while not self._leaving and (wakes := await sessions.wakes(self._id)) is not None:
             stopped = await self._once(place, going_on=going_on)
+            if stopped and stopped.reason == "interrupted":
+                await self._read_inbox(interrupted=True)
             detail = stopped.detail if stopped and stopped.reason == "shutdown" else None
             going_on = detail is not None
             if detail in (_RESTARTING, _NEW_POLICY):
                 continue
-            status: Status = "waiting" if detail == _PARKED else "idle"
-            if status == "idle":
-                await self._tenancy.approvals.lapse(self._id)
-            await sessions.settle(self._id, wakes, status)
-            self._tenancy.announce(self._id)
+            await self._settle(wakes, "waiting" if detail == _PARKED else "idle")
+
+    async def nudge(self) -> None:
+        """An interrupt must not wait for the session to get its place."""
+        async with self._reading:
+            wakes = await self._tenancy.sessions.wakes(self._id) if self._queued else None
+            if wakes is not None and (await self._read_inbox())[1]:
+                await self._settle(wakes, "idle")
+
+    async def _settle(self, wakes: int, status: Status) -> None:
+        if status == "idle":
+            await self._tenancy.approvals.lapse(self._id)
+        await self._tenancy.sessions.settle(self._id, wakes, status)
+        self._tenancy.announce(self._id)
 
     async def give_up(self) -> None:
         """After `until_settled` has raised, as it does on a damaged log."""
         sessions = self._tenancy.sessions
         await sessions.update(self._id, reason="internal_error")
         if (wakes := await sessions.wakes(self._id)) is not None:
-            await sessions.settle(self._id, wakes, "idle")
-        self._tenancy.announce(self._id)
+            await self._settle(wakes, "idle")
 
     async def _once(self, place: Place, *, going_on: bool) -> Stopped | None:
         """Without `going_on`, it runs only if something new has been said."""
-        info = await self._tenancy.sessions.get(self._id)
-        assert info is not None
-        said, stopped = await self._read_inbox(info)
+        said, stopped = await self._read_inbox()
         if stopped or not (said or going_on):
             return stopped
+        self._queued = True
         async with place():
+            async with self._reading:
+                self._queued = False
             if self._leaving:
                 return Stopped("shutdown", _RESTARTING)
+            if await self._tenancy.sessions.wakes(self._id) is None:
+                return None
             try:
-                # It may have been interrupted while it waited for its place.
-                return (await self._read_inbox(info))[1] or await self._drive(info)
+                return (await self._read_inbox())[1] or await self._drive(await self._info())
             except AbhedError as error:
-                broken = isinstance(error, SandboxError)
-                stopped = Stopped("sandbox_error" if broken else "internal_error", str(error))
-                return await self._end(info, stopped)
+                reason: StopReason = (
+                    "sandbox_error" if isinstance(error, SandboxError) else "internal_error"
+                )
+                return await self._end(Stopped(reason, str(error)))
 
-    async def _read_inbox(self, info: SessionInfo) -> tuple[bool, Stopped | None]:
-        """Whether anything has been said. An interrupt cancels all that came before it."""
+    async def _info(self) -> SessionInfo:
+        info = await self._tenancy.sessions.get(self._id)
+        assert info is not None, "sessions are never removed"
+        return info
+
+    async def _read_inbox(self, *, interrupted: bool = False) -> tuple[bool, Stopped | None]:
+        """Whether anything has been said. An interrupt cancels all that came before it.
+
+        With `interrupted`, a run has just taken one, so the steering that it did not hear goes too.
+        """
         log, _ = await self._tenancy.stores.events.drive(self._id)
         try:
             letters = await log.letters()
             interrupts = [each for each in letters if isinstance(each.letter, Interrupt)]
             last = interrupts[-1].id if interrupts else 0
             for each in letters:
-                if each.id <= last and isinstance(each.letter, Interrupt | Say):
+                steers = isinstance(each.letter, Say) and not each.letter.task
+                before = each.id <= last and isinstance(each.letter, Interrupt | Say)
+                if before or (interrupted and steers):
                     dropped = isinstance(each.letter, Say)
                     text = "A message was not delivered." if dropped else "Asked to stop."
                     note = Note("interrupt", text)
@@ -100,11 +124,11 @@ class Run:
         finally:
             await log.close()
         said = any(isinstance(each.letter, Say) and each.id > last for each in letters)
-        if interrupts and not said:
-            return False, await self._end(info, Stopped("interrupted"))
+        if interrupts and not (said or interrupted):
+            return False, await self._end(Stopped("interrupted"))
         return said, None
 
-    async def _end(self, info: SessionInfo, stopped: Stopped) -> Stopped:
+    async def _end(self, stopped: Stopped) -> Stopped:
         """An ending that came about with no session open."""
         log, _ = await self._tenancy.stores.events.drive(self._id)
         try:
@@ -112,7 +136,7 @@ class Run:
         finally:
             await log.close()
         self._publish(entries)
-        await Clerk(self._tenancy, info).file(entries)
+        await Clerk(self._tenancy, await self._info()).file(entries)
         await self._tenancy.sessions.update(self._id, reason=stopped.reason)
         return stopped
 
@@ -124,7 +148,7 @@ class Run:
         tenancy = self._tenancy
         tenant, standing = await tenancy.meter.standing(info.owner)
         if refusal := standing.refusal():
-            return await self._end(info, Stopped("budget", refusal))
+            return await self._end(Stopped("budget", refusal))
         config = await self._config(info, tenant, standing)
         async with open_session(
             config,

@@ -25,7 +25,9 @@ class LocalRunner:
     async def wake(self, tenant: str, session: str) -> None:
         key = tenant, session
         self._woken.add(key)
-        if key not in self._runs and not self._team.closing:
+        if key in self._runs:
+            await self._runs[key][0].nudge()
+        elif not self._team.closing:
             run = Run(self._team.tenant(tenant), session)
             self._runs[key] = run, asyncio.create_task(self._work(key, run))
 

@@ -8,6 +8,7 @@ import socket
 import sys
 from collections.abc import Iterator
 from contextlib import AsyncExitStack, contextmanager
+from urllib.parse import urlsplit
 
 import uvicorn
 
@@ -22,11 +23,13 @@ from abhed.access.server.assembly import (
 from abhed.access.server.erasure import apply_retention
 from abhed.access.server.host import allow_many_files, leave_home
 from abhed.access.server.team import Team
+from abhed.access.server.uploads import discard_unused
 from abhed.core.errors import AbhedError, SettingsError
 from abhed.core.settings.schema import Config
 from abhed.core.settings.server import ServerSettings, is_loopback
-from abhed.data.team.people import forget_expired
+from abhed.data.team.people import all_tenants
 from abhed.data.team.sessions import owed
+from abhed.data.team.table import now
 
 _SWEEP_SECONDS = 3600
 _GRACE_SECONDS = 2
@@ -64,7 +67,10 @@ def _listen(settings: ServerSettings) -> tuple[socket.socket, str]:
         raise AbhedError(f"Cannot listen on {host}:{settings.port}: {error.strerror}.") from None
     scheme = "https" if settings.tls_cert else "http"
     own = f"{scheme}://{f'[{host}]' if six else host}:{listener.getsockname()[1]}"
-    return listener, (settings.public_url or own).rstrip("/")
+    public = urlsplit((settings.public_url or own).rstrip("/"))
+    # As a browser writes it in `Origin`.
+    place = public.netloc.lower().removesuffix(":443" if public.scheme == "https" else ":80")
+    return listener, public._replace(netloc=place).geturl()
 
 
 def _http(team: Team) -> _Http:
@@ -132,8 +138,11 @@ async def serve(settings: ServerSettings, base: Config) -> None:
 async def _sweep(team: Team) -> None:
     while True:
         try:
-            await forget_expired(team.database)
-            await apply_retention(team)
+            for tenant in await all_tenants(team.database):
+                tenancy, began = team.tenant(tenant.tenant), now()
+                await discard_unused(tenancy)
+                await tenancy.people.forget_expired(began)
+                await apply_retention(tenancy)
         except AbhedError as error:
             log.error("Clearing up failed: %s", error)
         await asyncio.sleep(_SWEEP_SECONDS)

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Protocol
 
 from abhed.access.server.bus import Bus
+from abhed.access.server.held import HeldLogs
 from abhed.access.server.keys import Keys
 from abhed.access.server.metrics import Metrics
 from abhed.access.server.pool import Pool
@@ -57,6 +58,7 @@ class Team:
     traces: "Traces | None" = None
     runner: Runner = field(init=False)
     rates: Rates = field(default_factory=Rates)
+    held: HeldLogs = field(default_factory=HeldLogs)
     closing: bool = False
 
     def tenant(self, name: str) -> "Tenancy":

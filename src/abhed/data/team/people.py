@@ -9,7 +9,7 @@ import msgspec
 from abhed.core.events import Json
 from abhed.core.settings.server import TeamRole
 from abhed.data.team.database import Database, Transaction
-from abhed.data.team.table import Book, Shown, Table, change, now
+from abhed.data.team.table import Book, Shown, Table, now
 
 
 @dataclass(frozen=True)
@@ -103,15 +103,6 @@ async def holder_of(database: Database, token: str) -> tuple[Token, User] | None
     return await database.run(None, find)
 
 
-async def forget_expired(database: Database) -> None:
-    for table in ("tokens", "tickets"):
-
-        def forget(it: Transaction, table: str = table) -> None:
-            change(it, f"DELETE FROM {table} WHERE expires < ?", now())
-
-        await database.run(None, forget)
-
-
 class People(Book):
     async def terms(self) -> Tenant | None:
         return next(iter(await self._select(TENANTS, "")), None)
@@ -175,3 +166,10 @@ class People(Book):
         """Of several takers, one gets it."""
         content = await self.ticket(id)
         return content if await self._delete("tickets", "AND id = ?", id) else None
+
+    async def expired_tickets(self) -> list[str]:
+        return [each.id for each in await self._select(_TICKETS, "AND expires <= ?", now())]
+
+    async def forget_expired(self, before: datetime) -> None:
+        for table in ("tokens", "tickets"):
+            await self._delete(table, "AND expires <= ?", before)

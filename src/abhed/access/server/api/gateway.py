@@ -154,6 +154,15 @@ async def _estimated(call: Caller, model: str, texts: list[str]) -> Counted:
     return Counted(tokens, tokens)
 
 
+def _names_a_place(message: dict[str, Any]) -> bool:
+    """In `image_url`, `video_url` and the like, as text or as an object with a `url`."""
+    content = message.get("content")
+    parts = (it for it in content if isinstance(it, dict)) if isinstance(content, list) else ()
+    given = (value for part in parts for key, value in part.items() if key.endswith("_url"))
+    urls = (it.get("url") if isinstance(it, dict) else it for it in given)
+    return any(not str(url).startswith("data:") for url in urls)
+
+
 @operation("POST", "/v1/chat/completions", DEVELOPER, **gives("application/json"))
 async def chat(call: Call, body: Chat) -> Response:
     """With `stream`, server-sent events."""
@@ -162,6 +171,9 @@ async def chat(call: Call, body: Chat) -> Response:
         raise Refusal(
             403, f"{body.model} has not been probed. The operator runs `abhed models probe`."
         )
+
+    if any(map(_names_a_place, body.messages)):
+        raise Refusal(422, "Send media as data: URLs. The model's server is not to fetch anything.")
 
     async def charge(usage: Usage) -> None:
         await _charge(call, body.model, usage)

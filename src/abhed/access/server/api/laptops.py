@@ -89,24 +89,32 @@ async def report_events(
         raise Refusal(422, "Only the server erases events.")
     tenancy, info = call.tenancy, await _claimed(call, root_of(id))
     try:
-        log, history = await tenancy.stores.events.drive(id)
-    except LogError as error:
-        raise Refusal(409, str(error), retry_after=1) from None
-    entries: list[Entry] = []
-    try:
-        new = report.events[len(history) - report.after :] if report.after <= len(history) else []
-        for by, group in groupby(new, lambda each: each.by):
-            events = [each.event for each in group]
-            entries += await log.append(events, actor=call.actor if by == "user" else by, sync=True)
-    finally:
-        await log.close()
+        entries, count = await _append(call, id, report)
+    except LogError:
+        # Another server has written to it since this one last did.
+        entries, count = await _append(call, id, report)
     await Clerk(tenancy, info).file(entries)
     for entry in entries:
         call.team.bus.publish(tenancy.name, id, entry)
     if id == info.id and (changes := _changes(info, entries)):
         await tenancy.sessions.update(id, **changes)
         tenancy.announce(id)
-    return Receipt(len(history) + len(entries))
+    return Receipt(count)
+
+
+async def _append(call: Caller, id: str, report: Report) -> tuple[list[Entry], int]:
+    tenancy, entries = call.tenancy, list[Entry]()
+    async with call.team.held.use(tenancy.name, tenancy.stores.events, id) as held:
+        # Even an empty append shows whether this is still the session's writer.
+        await held.log.append([])
+        new = report.events[held.events - report.after :] if report.after <= held.events else []
+        for by, group in groupby(new, lambda each: each.by):
+            actor = call.actor if by == "user" else by
+            entries += await held.log.append([each.event for each in group], actor=actor)
+        if entries:
+            await held.log.append([], sync=True)
+        held.events += len(entries)
+        return entries, held.events
 
 
 def _speaks_for_the_server(event: object) -> bool:

@@ -10,6 +10,7 @@ import msgspec
 from fastapi import Header, Query, Request
 from pydantic import AwareDatetime, Field
 
+from abhed.access.server import uploads
 from abhed.access.server.api.reach import owned, readable, require_live
 from abhed.access.server.clerk import words_in
 from abhed.access.server.identity import Caller
@@ -87,7 +88,7 @@ class Sharing(Body):
 @dataclass(frozen=True)
 class Upload(Shown):
     id: str
-    """Good for a day, and only for whoever uploaded it."""
+    """Good for one session, within a day, and only for whoever uploaded it."""
     size: int
 
 
@@ -126,9 +127,7 @@ _BINARY = {"application/octet-stream": {"schema": {"type": "string", "format": "
 async def upload(call: Call, request: Request) -> Upload:
     """A tar (plain, gzip, bzip2 or xz) or a zip of a workspace, as the request's body."""
     content = await request.body()
-    key = await call.tenancy.stores.artifacts.put(content)
-    await call.tenancy.people.put_ticket(f"upload {call.user.id} {key}", {}, _DAY)
-    return Upload(key, len(content))
+    return Upload(await uploads.keep(call.tenancy, call.user.id, content), len(content))
 
 
 @operation("POST", "/v1/sessions", DEVELOPER, status_code=201)
@@ -167,7 +166,10 @@ async def _create(call: Caller, body: NewSession, id: str) -> SessionInfo:
         remote = remote_for(tenant, body.remote, await tenancy.secrets(call.user.id))
         await team.workspaces.from_remote(tenancy.name, id, remote, body.ref)
     else:
-        await team.workspaces.from_archive(tenancy.name, id, await _uploaded(call, body.upload))
+        content = await uploads.read(tenancy, call.user.id, body.upload) if body.upload else None
+        await team.workspaces.from_archive(tenancy.name, id, content)
+        if body.upload:
+            await uploads.discard(tenancy, body.upload)
     log, _ = await tenancy.stores.events.drive(id)
     await log.close()
     title = body.title or one_line((await _secrets(call)).mask(body.prompt or ""), 80)
@@ -195,15 +197,6 @@ async def _checked_model(call: Caller, tenant: Tenant, options: Json) -> str:
     if not (team.pool.unprobed or await team.pool.probed(model)):
         raise Refusal(409, f"{model} has not been probed. The operator runs `abhed models probe`.")
     return str(model)
-
-
-async def _uploaded(call: Caller, key: str | None) -> bytes | None:
-    if key is None:
-        return None
-    own = await call.tenancy.people.ticket(f"upload {call.user.id} {key}") is not None
-    if not own or (content := await call.tenancy.stores.artifacts.get(key)) is None:
-        raise missing("upload")
-    return content
 
 
 async def _within_quotas(call: Caller) -> Tenant:
@@ -301,9 +294,9 @@ async def send_message(call: Call, id: str, body: Message) -> SessionInfo:
 @operation("POST", "/v1/sessions/{id}/steer", DEVELOPER, status_code=202)
 async def steer(call: Call, id: str, body: Message) -> SessionInfo:
     """The model hears it at the next tool boundary. An idle session takes it as a message."""
-    if (await owned(call, id)).status == "idle":
+    require_live(info := await owned(call, id))
+    if info.status == "idle":
         return await send_message(call, id, body)
-    require_live(await owned(call, id))
     return await _say(call, id, body, task=False)
 
 
