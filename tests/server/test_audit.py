@@ -53,6 +53,7 @@ def test_erasure_removes_a_leak_everywhere_and_the_chain_still_verifies(server, 
     assert {it["type"] for it in dev.events(session)} == {"erased", "note"}
     assert all(it["whole"] for it in dev.ok("GET", f"/v1/sessions/{session}/chain"))
     assert not (server.workspaces / tenant / session).exists()
+    assert not (server.home / "cache/sessions" / tenant / session).exists()
 
 
 @pytest.mark.parametrize(

@@ -45,6 +45,8 @@ async def erase(
                 await log.append([], taking=posted.id)
         finally:
             await log.close()
+        if seqs and info.origin == "server":
+            (tenancy.team.base.home.state / "plans" / f"{agent}.md").unlink(missing_ok=True)
         words |= words_in(each for each in entries if each.envelope.seq not in seqs)
         # A laptop's artifacts were never here, so the keys that it names are not its own.
         for key in artifacts_in(entries) if info.origin == "server" else ():

@@ -4,6 +4,8 @@ import asyncio
 from collections.abc import Callable, Sequence
 from contextlib import AbstractAsyncContextManager, nullcontext
 
+from msgspec.structs import replace
+
 from abhed.access.server.clerk import Clerk
 from abhed.access.server.pool import TenantRouter
 from abhed.access.server.team import Tenancy
@@ -182,7 +184,8 @@ class Run:
         }
         options |= {key: min(it, options.get(key) or it) for key, it in left.items() if it}
         folder = team.workspaces.folder(info.tenant, info.id)
-        config = session_config(team.base, team.settings, tenant, folder, options)
+        base = replace(team.base, home=team.workspaces.home(info.tenant, info.id))
+        config = session_config(base, team.settings, tenant, folder, options)
         if (model := model_for(config)) and not tenant_permits(team.base, tenant, model):
             raise SettingsError(f"The policy of {info.tenant} does not allow the model {model}.")
         return config

@@ -92,6 +92,11 @@ class Workspaces:
     def folder(self, tenant: str, id: str) -> str:
         return str(self.root / tenant / id / "work")
 
+    def home(self, tenant: str, id: str) -> Home:
+        """With a cache of its own, for its tools and its index, which goes when its files do."""
+        home = self._bare.home
+        return replace(home, cache=home.cache / "sessions" / tenant / id)
+
     async def from_archive(self, tenant: str, id: str, content: bytes | None) -> None:
         async with self._new(tenant, id) as top:
             work = private_folder(top / "work")
@@ -139,9 +144,9 @@ class Workspaces:
             await remote.git(place, *words, most_bytes=self._most_bytes)
 
     async def remove(self, tenant: str, id: str) -> None:
-        """With its checkpoints."""
+        """With its checkpoints and its cache."""
         checkpoints = store_folder(self._bare.home.state, self.folder(tenant, id))
-        for path in (self.root / tenant / id, checkpoints):
+        for path in (self.root / tenant / id, checkpoints, self.home(tenant, id).cache):
             await asyncio.to_thread(shutil.rmtree, path, ignore_errors=True)
 
     async def self_test(self, *private: Path) -> None:
@@ -179,7 +184,8 @@ class Workspaces:
             self.places,
             AsyncExitStack() as stack,
         ):
-            sandbox = Sandbox(replace(self._bare, folder=str(top)), attended=True)
+            home = self.home(top.parent.name, top.name)
+            sandbox = Sandbox(replace(self._bare, home=home, folder=str(top)), attended=True)
             stack.push_async_callback(sandbox.close)
             await sandbox.start()
             if beside:

@@ -14,6 +14,7 @@ from abhed.core.settings.server import tenant_layer
 from abhed.data.team.table import Shown
 from abhed.execution.sandbox import Sandbox
 from abhed.policy.explain import explained
+from abhed.tools.mcp import catalog
 
 Source = Literal["organisation", "tenant", "server"]
 
@@ -102,14 +103,12 @@ async def explain_policy(call: Call, body: Question) -> Explanation:
 @operation("GET", "/v1/mcp", Who(("developer", "auditor", "admin")))
 async def list_mcp_servers(call: Call) -> list[McpInfo]:
     """The servers that sessions can call. Only the operator adds them, on the host."""
-    registered = await call.tenancy.stores.registry.all("mcp")
+    base = call.team.base
     return [
-        *(
-            McpInfo(name, "http" if it.url else "stdio", "settings")
-            for name, it in call.team.base.settings.mcp.items()
-        ),
-        *(
-            McpInfo(it.name, "http" if (it.value or {}).get("url") else "stdio", "registry")
-            for it in registered
-        ),
+        McpInfo(
+            name,
+            "http" if it.url else "stdio",
+            "settings" if name in base.settings.mcp else "registry",
+        )
+        for name, it in (await catalog.servers(base, call.tenancy.stores.registry)).items()
     ]
