@@ -180,6 +180,11 @@ class Rules:
             if entry.kind == "Bash" and keys:
                 self._programs[keys[0]].setdefault(entry.operands, []).append(entry)
 
+    @cached_property
+    def _needles(self) -> re.Pattern[str]:
+        """Tells in one pass whether any rule that is filed under no word could match."""
+        return re.compile("|".join({re.escape(it.needle) for it in self._filed["Bash",]}))
+
     def of_kind(self, kind: str) -> list[Entry]:
         return self._kinds.get(kind, [])
 
@@ -191,9 +196,10 @@ class Rules:
         if command := need.command:
             seen = _spellings(command)
             loose = self._filed.get((kind,), ())
-            yield from (
-                loose if UNKNOWN in seen.text else [it for it in loose if it.needle in seen.text]
-            )
+            if UNKNOWN in seen.text:
+                yield from loose
+            elif loose and self._needles.search(seen.text):
+                yield from [it for it in loose if it.needle in seen.text]
             keys = seen.keys
             if not (seen.exact or self._allowing):
                 for operands, entries in self._programs.get(command.program, {}).items():

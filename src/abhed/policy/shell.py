@@ -9,6 +9,7 @@ import re
 from collections.abc import Sequence
 from functools import cache
 from itertools import pairwise
+from string import ascii_letters, digits
 from typing import TYPE_CHECKING
 
 from abhed.core.text import one_line
@@ -21,6 +22,8 @@ if TYPE_CHECKING:
 LONGEST, DEEPEST = 200_000, 8
 
 _PLAIN = r"[\w./][\w./:@%+,-]*(?: +[\w./:@%+,=-]+)* *"
+_INERT = f"{ascii_letters}{digits}_-./:@%+,=~^".encode()
+"""A word of these alone is what it says."""
 _RESERVED = {
     *("if", "then", "else", "elif", "fi", "case", "esac", "for", "select", "while", "until"),
     *("do", "done", "in", "function", "coproc", "{", "}", "!", "[[", "]]"),
@@ -159,7 +162,8 @@ class _Reader:
 
     def _blank_between(self, nodes: Sequence["Node"], also: str = "") -> None:
         for left, right in pairwise(nodes):
-            gap = self._text(left.end_byte, right.start_byte)
+            if (gap := self._text(left.end_byte, right.start_byte)) == " ":
+                continue
             # A continuation with no blank before it joins two words.
             if gap.replace(" \\\n", "").replace(" 2>&1 ", "").strip(" \t" + also):
                 self._script.doubt("a line break or escape")
@@ -272,6 +276,8 @@ class _Reader:
         self._script.straight = straight and not moves
 
     def _word(self, start: int, end: int, nodes: Sequence["Node"]) -> str:
+        if not self._source[start:end].translate(None, _INERT):
+            return self._text(start, end)
         pieces = []
         for inner in (each for node in nodes for each in _substitutions(node)):
             # Inside quotes, the tree counts the blanks before a substitution as part of it.
