@@ -7,6 +7,7 @@ import subprocess
 import pytest
 
 from abhed.core.settings.load import load_config
+from abhed.core.settings.sandbox import MOUNTING
 from abhed.execution.diagnose import diagnose
 from tests.support.command import ABHED, Ran, git, wait_until
 from tests.support.model_server import bash
@@ -80,7 +81,7 @@ async def test_a_copy_is_merged_after_each_run(boxed, tier, workspace, put):
     put(workspace / "f", "old")
     box = await boxed(tier, copy=True)
     assert box.workspace == str(workspace)
-    assert (box.folder == str(workspace)) == (tier == "process")
+    assert (box.folder == str(workspace)) == (tier in MOUNTING)
     assert box.contained == (tier != "none")
     await box.out("echo new > f")
     assert (workspace / "f").read_text() == "old"
