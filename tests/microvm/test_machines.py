@@ -42,7 +42,9 @@ async def sh(box, command):
 async def test_a_guest_has_the_workspace_under_the_hosts_masks_and_no_network(workspace, home):
     for name in (".env", "ABHED.md", "plain"):
         (workspace / name).write_text("CANARY")
-    async with started(configured(workspace, ["Read(.env)", "Read(/usr/bin/yes)"])) as box:
+    async with started(
+        configured(workspace, ["Read(.env)", "Read(/usr/bin/yes)", "Read(/etc/group)"])
+    ) as box:
         assert (box.tier, box.contained) == ("microvm", True)
         assert "tcg, image guest sha256:" in box.record and "emulated" in box.notices[0]
         assert await sh(box, "cat /proc/sys/kernel/osrelease") != os.uname().release
@@ -56,7 +58,7 @@ async def test_a_guest_has_the_workspace_under_the_hosts_masks_and_no_network(wo
         said = await sh(box, f"cat plain .env later/.env {home}/config.toml; echo x > ABHED.md")
         assert said.startswith("edited") and "CANARY" not in said and "accelerator" not in said
         assert "Read-only" in said
-        assert "denied" in await sh(box, "head -c 1 /usr/bin/yes")
+        assert (await sh(box, "head -c 1 /usr/bin/yes /etc/group")).count("denied") == 2
         await sh(box, "touch AGENTS.md")
         assert "AGENTS.md" in await box.settle()
 

@@ -18,16 +18,19 @@ from .hub import Stream
 from .kernel import call
 
 _VM, _HOME, _EXECUTOR = "/run/abhed/vm", "/run/abhed/home", "/run/abhed/executor"
+_TOP, _ROOT = f"{_VM}/top", f"{_VM}/top/root"
+_SYSTEM = ("usr", "bin", "sbin", "lib", "lib32", "lib64", "nix")
 _RDONLY, _NOSUID, _NODEV, _REMOUNT, _BIND = 1, 2, 4, 32, 4096
 _DEVICES = {"null": 3, "zero": 5, "full": 7, "random": 8, "urandom": 9}
 _LINKS = {"fd": "", "stdin": "/0", "stdout": "/1", "stderr": "/2"}
-_SET_FLAGS, _UP, _DROP_BOUND = 0x8914, 0x49, 24
+_SET_FLAGS, _UP, _DROP_BOUND, _DETACH = 0x8914, 0x49, 24, 2
 
 
 def _mount(source: str, target: str, kind: str = "", flags: int = 0, options: str = "") -> None:
     if flags & _BIND and not flags & _REMOUNT and not os.path.isdir(source):
         os.makedirs(os.path.dirname(target), exist_ok=True)
-        os.close(os.open(target, os.O_CREAT))
+        with suppress(FileExistsError):
+            os.mknod(target)
     elif not flags & _REMOUNT:
         os.makedirs(target, exist_ok=True)
     call("mount", *map(os.fsencode, (source, target, kind)), flags, options.encode())
@@ -35,11 +38,17 @@ def _mount(source: str, target: str, kind: str = "", flags: int = 0, options: st
 
 def _root(name: str) -> str:
     """An overlay, only so that mount points can be made in it. It ends up read-only."""
-    upper, work, root = (f"{_VM}/{name}.{part}" for part in ("upper", "work", "root"))
+    _mount("tmpfs", _TOP, "tmpfs")
+    lower, upper, work, root = f"{_VM}/fixed/{name}", f"{_TOP}/upper", f"{_TOP}/work", _ROOT
     for folder in (upper, work):
         os.mkdir(folder)
-    layers = f"lowerdir={_VM}/fixed/{name},upperdir={upper},workdir={work}"
+    layers = f"lowerdir={lower},upperdir={upper},workdir={work}"
     _mount("overlay", root, "overlay", _NOSUID | _NODEV, layers)
+    if name == "host":
+        # An overlay opens files with O_NOATIME, which the host allows only to their owner.
+        for path in (*_SYSTEM, *(f"etc/{each}" for each in os.listdir(f"{lower}/etc"))):
+            if os.path.exists(f"{lower}/{path}"):
+                _mount(f"{lower}/{path}", f"{root}/{path}", "", _BIND)
     _mount("proc", f"{root}/proc", "proc", _RDONLY)
     _mount("sysfs", f"{root}/sys", "sysfs", _RDONLY)
     _mount("tmpfs", dev := f"{root}/dev", "tmpfs", _NOSUID, "mode=755")
@@ -103,12 +112,13 @@ def enter(
     """Show the folders that the host has attached, and leave the rest of the guest behind."""
     time.clock_settime(time.CLOCK_REALTIME, now)
     if stale:
+        call("umount2", _TOP.encode(), _DETACH)
         with open("/proc/sys/vm/drop_caches", "w") as control:
             control.write("2")
-    root = _root("image") if image else f"{_VM}/host.root"
+        _root("image" if image else "host")
     sources = [os.open(f"{_VM}/live{top}", os.O_PATH) for top in tops]
     # From here on, an image's absolute links mean what they should.
-    os.chroot(root)
+    os.chroot(_ROOT)
     os.chdir("/")
     for folder in ("/dev/shm", "/tmp", "/var/tmp", _HOME):
         _mount("tmpfs", folder, "tmpfs", _NOSUID | _NODEV, f"size={scratch}")
