@@ -60,6 +60,7 @@ const GROUPS: Record<string, Place[]> = {
 export function Shell({ me, refresh }: { me: Schemas["Me"]; refresh(): void }) {
   const route = useRoute();
   const main = useRef<HTMLElement>(null);
+  const [warning, warn] = useState<Error>();
   const place = route.slice(0, 2).join("/");
   const has = (...anyOf: Role[]) => anyOf.some((role) => me.roles.includes(role));
   const people = useLoad(() => data(api.GET("/v1/people")), [], 60_000);
@@ -79,6 +80,7 @@ export function Shell({ me, refresh }: { me: Schemas["Me"]; refresh(): void }) {
     me,
     has,
     nameOf,
+    warn,
     approvals,
     people: people.value ?? [],
     refresh() {
@@ -90,9 +92,9 @@ export function Shell({ me, refresh }: { me: Schemas["Me"]; refresh(): void }) {
     <ViewerContext.Provider value={viewer}>
       <div class="shell">
         <Sidebar current={route[0] ?? "sessions"} skip={() => main.current?.focus()} />
-        <main ref={main} tabIndex={-1} key={place}>
+        <main ref={main} tabIndex={0} key={place}>
           <Contained>{pageAt(route, has)}</Contained>
-        </main>
+        </main>{warning && <div class="notice bad toast" role="alert">{warning.message}<button onClick={() => warn(undefined)}>Dismiss</button></div>}
       </div>
     </ViewerContext.Provider>
   );
@@ -129,9 +131,14 @@ function Contained({ children }: { children: ComponentChildren }) {
 }
 
 function Sidebar({ current, skip }: { current: string; skip(): void }) {
-  const { me, has, approvals, refresh } = useViewer();
+  const { me, has, approvals } = useViewer();
   const [open, setOpen] = useState(false);
   const leaving = useAction();
+  async function signOut() {
+    await api.DELETE("/v1/auth/session");
+    // Nothing of this person's, such as a draft, stays in the page for the next.
+    location.reload();
+  }
   const waiting = approvals.value?.length ?? 0;
   const link = (path: string, label: string, Icon: LucideIcon) => (
     <a key={path} href={`#/${path}`} aria-current={path === current ? "page" : undefined}>
@@ -174,7 +181,7 @@ function Sidebar({ current, skip }: { current: string; skip(): void }) {
         })}
         <div class="foot">
           {link("account", me.user.name, CircleUser)}
-          <button onClick={() => leaving.run(() => api.DELETE("/v1/auth/session").then(refresh))}>
+          <button onClick={() => leaving.run(signOut)}>
             <LogOut /> Sign out
           </button>
           <Failure error={leaving.error} />

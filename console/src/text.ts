@@ -21,6 +21,9 @@ export const words = (name: string) =>
 export const asText = (value: unknown) =>
   typeof value === "string" ? value : JSON.stringify(value, null, 2);
 
+export const moment = (time: string) =>
+  new Date(time).toLocaleString(undefined, { dateStyle: "medium", timeStyle: "medium" });
+
 const RELATIVE = new Intl.RelativeTimeFormat("en");
 const UNITS = [
   ["day", 86_400],

@@ -12,6 +12,8 @@ export interface Viewer {
   /** Takes a user's id, or an actor such as `user:ID`. */
   nameOf(id: string): string;
   refresh(): void;
+  /** Shows a failure that may outlast the part of the page where it arose. */
+  warn(error?: Error): void;
 }
 
 export const ROLES: Role[] = ["viewer", "developer", "approver", "auditor", "admin"];

@@ -2,7 +2,7 @@ import { useState } from "preact/hooks";
 import { api, BASE, data } from "../api/client";
 import { useLoad } from "../hooks";
 import { Erase } from "../session/Integrity";
-import { asText, count, printable } from "../text";
+import { asText, count, moment, printable } from "../text";
 import { Code, Fold } from "../ui/Code";
 import { Badge, Page, Pager, Table } from "../ui/parts";
 import { Empty, Loaded } from "../ui/states";
@@ -54,7 +54,7 @@ export function Audit() {
                 ),
                 Kind: (it) => <Badge of={it.kind} />,
                 By: (it) => nameOf(it.actor),
-                Time: (it) => <time dateTime={it.time}>{new Date(it.time).toLocaleString()}</time>,
+                Time: (it) => <time dateTime={it.time}>{moment(it.time)}</time>,
               }}
             />
             <Pager cursors={cursors} set={setCursors} next={entries[PAGE - 1]?.seq} />

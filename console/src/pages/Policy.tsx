@@ -24,7 +24,7 @@ export function Policy() {
           const unsaved = draft === it.policy ? undefined : draft;
           return (
             <>
-              <div class="halves">
+              <div class="halves even">
                 <Trial policy={it} draft={unsaved} />
                 <Card
                   title="Tenant policy"

@@ -121,7 +121,10 @@ export function Sessions() {
                     <a class="name" href={`#/sessions/${it.id}`}>
                       {printable(it.title) || "Untitled session"}
                     </a>
-                    <small>{it.origin === "laptop" ? "Reported from a laptop" : it.remote}</small>
+                    <small>
+                      {it.forked_from && "Fork "}
+                      {it.origin === "laptop" ? "Reported from a laptop" : it.remote}
+                    </small>
                   </>
                 ),
                 Status: (it) => <Status session={it} />,

@@ -5,8 +5,10 @@ import { printable } from "../text";
 import { Arguments } from "../ui/Code";
 import { Diff } from "../ui/Diff";
 import { Badge, Time } from "../ui/parts";
-import { Failure } from "../ui/states";
 import { useViewer } from "../viewer";
+
+/** The second half of a double click could land on the next approval. */
+const once = (action: () => void) => (event: MouseEvent) => event.detail < 2 && action();
 
 export function Approval({
   approval,
@@ -15,18 +17,20 @@ export function Approval({
   approval: Schemas["ApprovalInfo"];
   linked?: boolean;
 }) {
-  const { me, has, nameOf, approvals } = useViewer();
-  const { error, run } = useAction();
+  const { me, has, nameOf, approvals, warn } = useViewer();
+  const { run } = useAction();
   const [message, setMessage] = useState("");
   const own = approval.owner === me.user.id;
   const pending = approval.state === "pending";
   const mayAllow = !own || me.self_approval;
   const answer = (allow: boolean, always = false) =>
     run(async () => {
+      warn();
+      // An approval leaves the page once it is answered, even if its push then fails.
       await api.POST("/v1/approvals/{id}", {
         ...byId(approval.id),
         body: { allow, always, message },
-      });
+      }).catch(warn);
       approvals.reload();
     });
   return (
@@ -48,7 +52,6 @@ export function Approval({
       </p>
       <Arguments of={approval.arguments} whole />
       {approval.preview && <Diff diff={approval.preview} />}
-      <Failure error={error} />
       {pending && (has("approver") || (own && has("developer"))) && (
         <>
           <div class="row end">
@@ -59,15 +62,17 @@ export function Approval({
               value={message}
               onInput={(event) => setMessage(event.currentTarget.value)}
             />
-            <button onClick={() => answer(false)}>Deny</button>
-            {mayAllow && approval.suggest.length > 0 && (
-              <button onClick={() => answer(true, true)}>Allow for session</button>
-            )}
-            {mayAllow && (
-              <button class="primary" onClick={() => answer(true)}>
-                Allow once
-              </button>
-            )}
+            <div class="row">
+              <button onClick={once(() => answer(false))}>Deny</button>
+              {mayAllow && approval.suggest.length > 0 && (
+                <button onClick={once(() => answer(true, true))}>Allow for session</button>
+              )}
+              {mayAllow && (
+                <button class="primary" onClick={once(() => answer(true))}>
+                  Allow once
+                </button>
+              )}
+            </div>
           </div>
           {!mayAllow ? (
             <small>Someone else must approve this.</small>

@@ -134,9 +134,11 @@ function Composer({ session: { id, status, reason } }: { session: Schemas["Sessi
         />
         <div class="row end nowrap">
           <small class="grow clip" role="status">
-            {steered && !idle
-              ? "Sent. The agent reads it after its current step."
-              : "Shift+Enter for a new line"}
+            {steered && !idle ? (
+              "Sent. The agent reads it after its current step."
+            ) : (
+              <span class="keys">Shift+Enter for a new line</span>
+            )}
           </small>
           {!idle && (
             <button onClick={() => run(() => api.POST("/v1/sessions/{id}/interrupt", byId(id)))}>

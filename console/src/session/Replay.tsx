@@ -1,7 +1,7 @@
 import { useMemo } from "preact/hooks";
 import { api, data, type Entry, type EntryOf } from "../api/client";
 import { useLoad } from "../hooks";
-import { asText, count, exact, printable, words } from "../text";
+import { asText, count, exact, moment, printable, words } from "../text";
 import { Code, Fold } from "../ui/Code";
 import { Badge, Card, Facts } from "../ui/parts";
 import { Empty, Loaded } from "../ui/states";
@@ -121,7 +121,7 @@ function Seen({
     >
       <Facts
         of={{
-          Sent: new Date(turn.time).toLocaleString(),
+          Sent: moment(turn.time),
           Purpose: words(turn.purpose),
           Tokens:
             reply &&

@@ -33,7 +33,7 @@ export function Session({ id, route: [tab = "", at] }: { id: string; route: stri
         <Failure error={error} />
       </Page>
     );
-  const reconnecting = !history.connected && history.drops > 0 && (
+  const reconnecting = history.drops > 1 && (
     <div class="notice warn" role="status">
       The connection was lost. Reconnecting…
     </div>

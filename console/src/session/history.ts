@@ -18,7 +18,7 @@ export type Row =
   | EntryOf<"prompt" | "reply" | "note" | "compact_boundary" | "forked" | "stopped" | "erased">;
 
 /** Notes that matter to the record and not to a reader. The replay has them all. */
-const BOOKKEEPING = ["mark", "need", "role", "changes"];
+const BOOKKEEPING = ["mark", "need", "role", "changes", "setting"];
 const LIVE_OUTPUT = 8000;
 
 /** A session as its events have built it so far. */
@@ -31,6 +31,7 @@ export class History {
   live = { text: "", reasoning: "" };
   detail?: Schemas["SessionDetail"];
   connected = false;
+  /** Connections lost in a row. */
   drops = 0;
   error?: Error;
 
@@ -121,6 +122,7 @@ export function useHistory(id: string): History {
         status(detail) {
           history.detail = detail;
           history.connected = true;
+          history.drops = 0;
           changed();
         },
         dropped() {

@@ -123,10 +123,17 @@ function stateOf({ decisions, observation }: Call) {
   return verdict === "ask" ? "waiting" : "running";
 }
 
+function progressOf(plan: string) {
+  const marks = [...plan.matchAll(/^ *(?:[-*]|\d+\.) \[(.)\]/gm)].map((it) => it[1]!.toLowerCase());
+  return marks.length ? `${marks.filter((it) => it === "x").length} of ${marks.length} done` : plan;
+}
+
 function CallView({ call, audited }: { call: Call; audited: boolean }) {
   const { action, decisions, observation } = call;
   const given = action.arguments as Record<string, unknown>;
-  const subject = given.command ?? given.pattern ?? given.path ?? Object.values(given)[0] ?? "";
+  const subject = observation?.facts.plan
+    ? progressOf(observation.facts.plan)
+    : (given.command ?? given.pattern ?? given.path ?? Object.values(given)[0] ?? "");
   const diff = observation?.facts.diff;
   const state = stateOf(call);
   const brief = diff && !audited && action.tool !== "bash";
@@ -162,7 +169,7 @@ function CallView({ call, audited }: { call: Call; audited: boolean }) {
           )}
         </>
       )}
-      {diff && <Diff diff={diff} />}
+      {diff && <Diff diff={brief ? diff.replace(/^--- .*\n\+\+\+ .*\n/, "") : diff} />}
     </Fold>
   );
 }

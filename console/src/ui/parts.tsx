@@ -1,7 +1,7 @@
 import { Fragment, type ComponentChildren } from "preact";
 import type { Schemas } from "../api/client";
 import { useTitle } from "../hooks";
-import { relative, words } from "../text";
+import { moment, relative, words } from "../text";
 
 interface Titled {
   title: string;
@@ -68,7 +68,7 @@ export function Status({
 
 export function Time({ at }: { at: string }) {
   return (
-    <time dateTime={at} title={new Date(at).toLocaleString()}>
+    <time dateTime={at} title={moment(at)}>
       {relative(at)}
     </time>
   );
