@@ -94,7 +94,13 @@ export function Shell({ me, refresh }: { me: Schemas["Me"]; refresh(): void }) {
         <Sidebar current={route[0] ?? "sessions"} skip={() => main.current?.focus()} />
         <main ref={main} tabIndex={0} key={place}>
           <Contained>{pageAt(route, has)}</Contained>
-        </main>{warning && <div class="notice bad toast" role="alert">{warning.message}<button onClick={() => warn(undefined)}>Dismiss</button></div>}
+        </main>
+        {warning && (
+          <div class="notice bad toast" role="alert">
+            {warning.message}
+            <button onClick={() => warn(undefined)}>Dismiss</button>
+          </div>
+        )}
       </div>
     </ViewerContext.Provider>
   );

@@ -2029,7 +2029,7 @@ export interface components {
         Upload: {
             /**
              * Id
-             * @description Good for a day, and only for whoever uploaded it.
+             * @description Good for one session, within a day, and only for whoever uploaded it.
              */
             id: string;
             /** Size */

@@ -48,7 +48,11 @@ export function Models() {
                     ...Object.fromEntries(
                       Object.entries(model.profile).map(([name, value]) => [
                         words(name),
-                        typeof value === "boolean" ? (value ? "Yes" : "No") : value !== null && asText(value),
+                        typeof value === "boolean"
+                          ? value
+                            ? "Yes"
+                            : "No"
+                          : value !== null && asText(value),
                       ]),
                     ),
                     Window: model.max_model_len && count(model.max_model_len, "token"),

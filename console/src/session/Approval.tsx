@@ -27,10 +27,12 @@ export function Approval({
     run(async () => {
       warn();
       // An approval leaves the page once it is answered, even if its push then fails.
-      await api.POST("/v1/approvals/{id}", {
-        ...byId(approval.id),
-        body: { allow, always, message },
-      }).catch(warn);
+      await api
+        .POST("/v1/approvals/{id}", {
+          ...byId(approval.id),
+          body: { allow, always, message },
+        })
+        .catch(warn);
       approvals.reload();
     });
   return (
