@@ -205,3 +205,9 @@ async def test_a_change_that_uses_an_invented_field_is_not_kept(do, text, model)
     model.otherwise = "\ndef size(self):\n    return self.count\n```"
     end = await do("Make size() return the count.", {"a.py": before})
     assert (end.reason, text("a.py")) == ("stuck", before)
+
+
+async def test_a_new_function_is_exported_as_its_file_exports_others(do, text):
+    before = "function a() {}\n\nmodule.exports = { a };\n"
+    await do("Add a function b() to m.js.", {"m.js": before}, "\nexport function b() {}\n```")
+    assert text("m.js") == "function a() {}\n\nfunction b() {}\n\nmodule.exports = { a, b };\n"

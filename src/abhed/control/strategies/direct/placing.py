@@ -47,6 +47,8 @@ def with_definition(
 ) -> Lines:
     """Add a definition: to the class that it belongs in, or after the last one of the file."""
     block = reply[new.lead : new.end]
+    if any(line.startswith("module.exports") for line in lines):
+        block = tuple(line.removeprefix("export ") for line in block)
     known = outline.definitions(path, lines)
     classes = [each for each in known if each.container and not new.container]
     method = request.says("method") or re.search(r"\bself\b|\bthis\.", "\n".join(block))
