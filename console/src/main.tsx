@@ -9,6 +9,8 @@ import { Loaded } from "./ui/states";
 import "./styles/base.css";
 import "./styles/layout.css";
 import "./styles/parts.css";
+import "./styles/code.css";
+import "./styles/charts.css";
 import "./styles/session.css";
 
 async function whoAmI() {
