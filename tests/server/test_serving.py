@@ -1,5 +1,6 @@
 """Servers with settings of their own."""
 
+import os
 import ssl
 import threading
 from http.server import BaseHTTPRequestHandler, HTTPServer
@@ -9,6 +10,7 @@ import trustme
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 
 from tests.support.command import wait_until
+from tests.support.microvm import VM, build_guest
 from tests.support.model_server import Turn, bash
 from tests.support.team_server import MODEL, TeamServer
 
@@ -98,3 +100,15 @@ def test_the_queue_metrics_traces_and_retention(tmp_path, model):
     (tool,) = (span for span in spans if span.name == "execute_tool")
     assert [span.name for span in spans if span.span_id == tool.parent_span_id] == ["invoke_agent"]
     assert b"canary-content" not in b"".join(collector.bodies)
+
+
+def test_a_session_runs_in_a_microvm(tmp_path, model):
+    config = "[sandbox.vm]\n" + "".join(f"{key} = {value!r}\n" for key, value in VM.items())
+    server = TeamServer(tmp_path, model.url, 'sandbox = "microvm"', config)
+    build_guest(server.home)
+    model.play(bash("uname -r > kernel"))
+    with server:
+        session = server.admin.run(files={"a.txt": "one"})
+        patch = server.admin.get(f"/v1/sessions/{session}/patch").text
+        assert server.admin.events(session, "started")[0]["setup"]["sandbox"] == "microvm"
+    assert "b/kernel" in patch and f"+{os.uname().release}\n" not in patch

@@ -18,6 +18,7 @@ from abhed.access.server.oidc import OidcProvider
 from abhed.access.server.pool import Pool
 from abhed.access.server.runner import LocalRunner
 from abhed.access.server.team import Runner, Team
+from abhed.access.server.tiers import SHARED_KERNEL, in_tier
 from abhed.access.server.workspaces import Workspaces, workspaces_root
 from abhed.core.errors import SettingsError
 from abhed.core.home import Home, private_folder
@@ -29,7 +30,7 @@ from abhed.data.registry import FolderRegistry, Registry
 from abhed.data.stores import Stores
 from abhed.data.team.busy_store import busy_stores
 from abhed.data.team.database import Database, SqliteDatabase
-from abhed.data.team.people import User
+from abhed.data.team.people import User, all_tenants
 from abhed.data.team.table import now
 
 FIRST_USER = "admin"
@@ -58,14 +59,11 @@ def key_path(home: Home, settings: ServerSettings) -> Path:
 def organisation_config(home: Home, settings: ServerSettings) -> Config:
     """The server's own config.toml, under managed.toml. Its workspace is an empty folder."""
     config = load_config(private_folder(workspaces_root(home, settings) / ".empty"), {})
-    tier = config.settings.sandbox.tier
-    if tier in ("landlock", "none"):
-        raise SettingsError(f"A server cannot use the {tier} sandbox. Use process or microvm.")
     if "central" in config.layers[-1].table:
         raise SettingsError("managed.toml has [central], which is for laptops. Remove it here.")
     if config.settings.sandbox.copy:
         raise SettingsError("A server's workspaces are copies already. Remove sandbox.copy.")
-    return config
+    return in_tier(config, settings.sandbox)
 
 
 @asynccontextmanager
@@ -123,6 +121,8 @@ async def assembled(
 
 async def first_start(team: Team) -> str | None:
     """Make the tenants that the settings name. The first time, returns an admin's token."""
+    if team.base.settings.sandbox.tier is None and len(await all_tenants(team.database)) > 1:
+        raise SettingsError(SHARED_KERNEL)
     new = await team.tenant(ORGANISATION).people.users() == []
     for name in dict.fromkeys((ORGANISATION, *(group.tenant for group in team.settings.groups))):
         if await team.tenant(name).people.terms() is None:

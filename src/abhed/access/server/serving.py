@@ -23,6 +23,7 @@ from abhed.access.server.assembly import (
 from abhed.access.server.erasure import apply_retention
 from abhed.access.server.host import allow_many_files, leave_home
 from abhed.access.server.team import Team
+from abhed.access.server.tiers import with_best_tier
 from abhed.access.server.uploads import discard_unused
 from abhed.core.errors import AbhedError, SettingsError
 from abhed.core.settings.schema import Config
@@ -108,6 +109,7 @@ async def serve(settings: ServerSettings, base: Config) -> None:
         stack.enter_context(listener)
         allow_many_files()
         leave_home(server_folder(base.home) / ".home")
+        base = await with_best_tier(base, stack)
         team = await stack.enter_async_context(assembled(settings, base, backend, url))
         await team.workspaces.self_test(key_path(base.home, settings))
         http, lines = _http(team), [f"Abhed is serving {url}/"]

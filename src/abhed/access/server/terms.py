@@ -26,7 +26,7 @@ def session_config(
     flags = capped(asked.table, policy, limits, warnings)
     places = _THIS_MACHINE if server.network else ("*",)
     denied = [*_NEVER, *(f"Connect({host}:*)" for host in places)]
-    tier = server.sandbox or base.settings.sandbox.tier or "process"
+    tier = base.settings.sandbox.tier or "process"
     flags = merged(flags, {"permissions": {"deny": denied}, "sandbox": {"tier": tier}})
     config = reloaded(replace(base, folder=folder, flags=flags))
     own = convert(policy.table.get("limits", {}), TenantLimits)

@@ -19,7 +19,6 @@ from abhed.access.server.refusal import Refusal
 from abhed.access.server.remotes import SECONDS, Remote
 from abhed.core.errors import SandboxError, SettingsError
 from abhed.core.home import Home, private_folder
-from abhed.core.settings.sandbox import SandboxSettings
 from abhed.core.settings.schema import Config, Settings
 from abhed.core.settings.server import ServerSettings
 from abhed.core.text import one_line
@@ -81,8 +80,7 @@ def workspaces_root(home: Home, settings: ServerSettings) -> Path:
 class Workspaces:
     def __init__(self, base: Config, settings: ServerSettings) -> None:
         self.root = private_folder(workspaces_root(base.home, settings))
-        tier = settings.sandbox or base.settings.sandbox.tier or "process"
-        own = SandboxSettings(tier=tier, mounts=base.settings.sandbox.mounts)
+        own = replace(base.settings.sandbox, tier=base.settings.sandbox.tier or "process")
         self._bare = Config(Settings(sandbox=own), base.home, "", {})
         self._most_bytes, self._most_files = settings.workspace_mb << 20, settings.workspace_files
         self.places = asyncio.Semaphore(_AT_ONCE)

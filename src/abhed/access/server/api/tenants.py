@@ -13,6 +13,7 @@ from abhed.access.server.identity import ROLES, issue
 from abhed.access.server.operations import ADMIN, OPERATOR, Body, Call, Line, operation
 from abhed.access.server.refusal import Refusal, missing
 from abhed.access.server.team import Team
+from abhed.access.server.tiers import SHARED_KERNEL
 from abhed.core.secrets import SHORTEST
 from abhed.core.settings.server import TeamRole, tenant_layer
 from abhed.data.team.people import Quotas, Tenant, Token, User, all_tenants
@@ -68,12 +69,8 @@ class NewSecret(Body):
 async def add_tenant(team: Team, name: str) -> Tenant:
     if name in _RESERVED or not re.fullmatch(TENANT_NAME, name):
         raise Refusal(422, f"A tenant cannot be named {name}.")
-    if team.settings.sandbox is None and await all_tenants(team.database):
-        raise Refusal(
-            409,
-            "Tenants in process sandboxes share a kernel. "
-            'To accept that, set sandbox = "process" in server.toml.',
-        )
+    if team.base.settings.sandbox.tier is None and await all_tenants(team.database):
+        raise Refusal(409, SHARED_KERNEL)
     if not await team.tenant(name).people.found(tenant := Tenant(name, now())):
         raise Refusal(409, f"The tenant {name} exists.")
     return tenant
