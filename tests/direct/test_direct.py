@@ -211,3 +211,8 @@ async def test_a_new_function_is_exported_as_its_file_exports_others(do, text):
     before = "function a() {}\n\nmodule.exports = { a };\n"
     await do("Add a function b() to m.js.", {"m.js": before}, "\nexport function b() {}\n```")
     assert text("m.js") == "function a() {}\n\nfunction b() {}\n\nmodule.exports = { a, b };\n"
+
+
+async def test_a_greeting_is_answered(do, text):
+    end = await do("hello", {"shapes.py": SHAPES}, "Hello!")
+    assert (end.reason, end.answer, text("shapes.py")) == ("completed", "Hello!", SHAPES)

@@ -132,7 +132,7 @@ async def test_a_missing_file_is_not_looked_for_on_the_hub(home):
 def test_a_missing_extra_is_named(weights, home):
     script = f"import sys; sys.modules['xllamacpp'] = None\n{HOLDER}"
     done = subprocess.run([sys.executable, "-c", script, "x", home, "asyncio"], capture_output=True)
-    assert b"pip install 'abhed[local]'" in done.stderr
+    assert b"pip install '.[local]'" in done.stderr
 
 
 @pytest.mark.real_model
@@ -164,3 +164,9 @@ async def test_imported_weights_still_make_sense(home):
         choice = call(engine, "/v1/chat/completions", body)[1]["choices"][0]
     assert "Paris" in choice["message"]["content"]
     assert choice["finish_reason"] == "stop"
+
+
+async def test_a_missing_system_library_is_named_with_its_cure(weights, home, monkeypatch):
+    (home / "xllamacpp.py").write_text("raise ImportError('libgomp.so.1: cannot open')")
+    monkeypatch.setenv("PYTHONPATH", str(home))
+    assert "apt-get install libgomp1" in await refusal(weights(), home)

@@ -34,6 +34,13 @@ def main() -> None:
         said = _described(server.listening_address, order.key, path)
     except (AbhedError, OSError) as error:
         said = Refused(f"Cannot run local:{order.name}. {error}")
+    except ImportError as error:
+        cure = (
+            "Install it: apt-get install libgomp1 (Debian, Ubuntu) or dnf install libgomp."
+            if "libgomp" in str(error)
+            else "Install the `local` extra again."
+        )
+        said = Refused(f"The local engine lacks a library ({error}). {cure}")
     os.write(answer, msgspec.json.encode(said) + b"\n")
     sys.stdin.buffer.read()
     os._exit(0)

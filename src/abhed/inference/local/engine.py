@@ -61,7 +61,7 @@ async def local_engine(
     if missing := [each for each in _NEEDED if find_spec(each) is None]:
         raise SettingsError(
             f"Local models need the `local` extra ({missing[0]} is missing). "
-            "Install it: pip install 'abhed[local]'"
+            "In Abhed's checkout, run: pip install '.[local]'"
         )
     key = os.urandom(24).hex()
     with tempfile.TemporaryFile() as log:

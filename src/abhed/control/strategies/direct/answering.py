@@ -32,6 +32,10 @@ def answer(job: Job) -> Steps[str]:
             for path, lines in reversed(files.items())
         )
     question = prompts.answer(request.text, context + _definitions(request, files))
+    return (yield from reply(job, question))
+
+
+def reply(job: Job, question: str) -> Steps[str]:
     said, _ = yield from job.model.ask(question, "", Options(_TOKENS, temperature=0.0))
     return said.strip()
 

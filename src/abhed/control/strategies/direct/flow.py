@@ -3,13 +3,14 @@
 import re
 
 from abhed.control.strategies.direct import mechanical, outline, prompts
-from abhed.control.strategies.direct.answering import answer
+from abhed.control.strategies.direct.answering import answer, reply
 from abhed.control.strategies.direct.attempts import Job
 from abhed.control.strategies.direct.changing import change, new_files
 from abhed.control.strategies.direct.checks import about_failure, find_check
 from abhed.control.strategies.direct.fixing import fix
 from abhed.control.strategies.direct.wording import (
     ADDING,
+    CHANGING,
     Request,
     clauses,
     commands,
@@ -35,6 +36,8 @@ def direct(brief: Brief) -> Steps[Stopped]:
     job = Job(request, workspace, prompts.Model())
     if brief.setup.mode == "plan" or is_question(brief.prompt):
         return Stopped("completed", answer=(yield from answer(job)))
+    if not brief.setup.verify and _is_small_talk(request):
+        return Stopped("completed", answer=(yield from reply(job, request.text)))
     try:
         end = yield from _work(job, brief.setup.verify)
     except Refusal as refusal:
@@ -46,6 +49,12 @@ def direct(brief: Brief) -> Steps[Stopped]:
     except Refusal:
         return Stopped(end.reason, f"{end.detail} Still changed: {', '.join(workspace.changed())}.")
     return end
+
+
+def _is_small_talk(request: Request) -> bool:
+    """It names nothing, asks for nothing and reports nothing wrong."""
+    wishes = rf"{CHANGING}|should|must|needs?|want|like|wrong|tests?|instead|not|\w+n't|too|call"
+    return not (request.named or request.exact or request.says(wishes) or about_failure(request))
 
 
 def _understood(brief: Brief, workspace: Workspace) -> Steps[Request]:
