@@ -78,9 +78,14 @@ async def _subscribe(server, session, heard):
 async def _hold(server, count):
     pid, heard, subscribers = server.process.pid, [], []
     idle, began = _mebibytes(pid), time.time()
-    for _ in range(count):
-        session = await asyncio.to_thread(server.admin.start)
-        subscribers.append(asyncio.create_task(_subscribe(server, session, heard)))
+    numbers = iter(range(count))
+
+    async def start():
+        for _ in numbers:
+            session = await asyncio.to_thread(server.admin.start)
+            subscribers.append(asyncio.create_task(_subscribe(server, session, heard)))
+
+    await asyncio.gather(*(start() for _ in range(4)))
     started = time.time() - began
     await asyncio.sleep(3 * TURN)
     opened, used = time.time(), _cpu_seconds(pid)
@@ -102,7 +107,7 @@ async def _hold(server, count):
         "event to subscriber, p99, ms": quantiles(delays, n=100)[-1],
         "a turn of 5 s takes, s": count * WINDOW / len(done),
         "server's CPU for a turn, ms": used / len(done) * 1000,
-        "starting them all, one by one, s": started,
+        "starting them all, four at a time, s": started,
     }
 
 
