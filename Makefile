@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 export LD_LIBRARY_PATH := $(CURDIR)/.venv/native$(if $(LD_LIBRARY_PATH),:$(LD_LIBRARY_PATH))
 
-.PHONY: setup demo test lint bench lock
+.PHONY: setup demo test test-slow lint bench lock
 
 setup: .venv/.ready
 
@@ -16,7 +16,12 @@ demo: setup
 test: setup
 	sh scripts/test-programs.sh
 	sh scripts/servers.sh
+	sh scripts/guest-kernel.sh
 	$(BIN)/pytest -n 2 --dist worksteal -q
+
+test-slow: setup
+	SLOW_TESTS=1 $(BIN)/pytest -q tests/bundle tests/microvm
+	SANDBOX_TIER=microvm $(BIN)/pytest -q tests/sandbox
 
 lint: setup
 	$(BIN)/ruff check .

@@ -9,7 +9,7 @@ need() { # PACKAGE [PROGRAM]: a program that came from elsewhere will do
         missing="$missing $1"
 }
 for package in bubblewrap ripgrep tmux neovim curl procps postgresql python3-pip chromium \
-    xmlsec1 simplesamlphp php-cli php-xml php-mbstring; do
+    xmlsec1 simplesamlphp php-cli php-xml php-mbstring minisign qemu-system-x86 busybox-static; do
     need "$package"
 done
 need gcc gcc
@@ -33,6 +33,7 @@ fi
 
 if command -v npm >/dev/null; then
     npm install --silent --no-audit --no-fund --no-package-lock --ignore-scripts --prefix tests/peers
+    [ -d console/node_modules ] || npm ci --silent --prefix console
 fi
 
 from_conda_forge() { # FOLDER PACKAGE...

@@ -130,6 +130,8 @@ async def open_session(
             slots=asyncio.Semaphore(config.settings.subagents.concurrency),
             tools=list(tools),
         )
+        if sandbox.record:
+            parts.news.append(Note("sandbox", sandbox.record))
         checkpoints.on_left_out = lambda text: parts.news.append(Note("checkpoint", text))
         await _extend(parts, stores.registry, stack)
         if config.settings.broker.url:

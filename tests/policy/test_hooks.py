@@ -140,3 +140,10 @@ async def test_continue_false_ends_the_run(opened, model, hooks, event):
     async with opened() as session:
         stopped = await session.run("Go.")
     assert (stopped.reason, stopped.detail) == ("hook_rejected", "frozen")
+
+
+async def test_a_hook_may_use_claude_codes_names_for_file_arguments(play, hooks, workspace):
+    guard = f"""grep -qF '"file_path":"{workspace}/kept"' && exit 2"""
+    hooks(hook("PreToolUse", f"{guard}; {deciding(file_path='moved')}"))
+    await play(call("write", path="kept", content=""), call("write", path="other", content=""))
+    assert [path.name for path in workspace.iterdir()] == ["moved"]

@@ -121,7 +121,7 @@ async def test_what_a_killed_session_planted_is_caught_next_time(
 
 
 async def test_a_version_1_record_of_a_lapse_is_read(boxed, home, workspace, put):
-    from abhed.execution.paths import label
+    from abhed.core.paths import label
 
     put(workspace / ".envrc")
     record = put(

@@ -100,8 +100,10 @@ async def _in_workspace(
         else:
             result = await tool.run(context, **arguments)
     undone = await workspace.sandbox.settle() if writes else ""
+    if not result.ok and sandbox is not workspace.sandbox and name == "bash":
+        undone += " A call that may change a protected path has a /tmp and a localhost of its own."
     network = relays.remark("" if result.ok else result.output) if relays else ""
-    return replace(result, remark=" ".join(filter(None, (result.remark, undone, network))))
+    return replace(result, remark=" ".join(filter(None, (result.remark, undone.strip(), network))))
 
 
 def _network_permit(agent: Agent) -> Permit:

@@ -157,6 +157,13 @@ class WorkingCopy:
                 and all(is_file(node) and not is_left_out(node) for node in (old, new) if node)
             }
 
+    def held(self) -> list[str]:
+        """The protected and denied paths that have changed in the copy."""
+        with self._explained("read"):
+            return sorted(
+                self._to_hold(self._changes()[1], self._objects.manifest(self._base.manifest))
+            )
+
     def discard(self) -> None:
         self.close(discard=True)
 

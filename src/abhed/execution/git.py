@@ -10,8 +10,8 @@ from contextlib import suppress
 from msgspec import Struct
 
 from abhed.core.errors import ToolError
+from abhed.core.paths import inside
 from abhed.core.text import one_line
-from abhed.execution.paths import inside
 from abhed.execution.sandbox import Finished, Sandbox
 
 SYSTEM_PATH = "/usr/local/bin:/usr/bin:/bin"

@@ -4,7 +4,7 @@ import os
 import re
 from contextlib import suppress
 
-from abhed.execution.paths import between, inside
+from abhed.core.paths import between, inside
 
 _PLAIN_CONFIG = r"""(?xi)
     \[ (core|user|init|remote\ "[\w./-]+"|branch\ "[\w./-]+") \]

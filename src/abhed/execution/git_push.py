@@ -16,6 +16,7 @@ from urllib.parse import unquote
 from msgspec import Struct
 
 from abhed.core.errors import ToolError
+from abhed.core.paths import inside
 from abhed.core.text import one_line
 from abhed.execution.git import (
     Git,
@@ -27,7 +28,6 @@ from abhed.execution.git import (
     setting,
     user_settings,
 )
-from abhed.execution.paths import inside
 from abhed.execution.relay_places import Place, place_of
 from abhed.execution.sandbox import Finished, Sandbox
 

@@ -16,9 +16,9 @@ from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from msgspec import Struct
 
 from abhed.core.errors import SandboxError
+from abhed.core.paths import inside
 from abhed.execution.channel import OpError
 from abhed.execution.git import Git, GitFailed, Repository, is_true, user_settings
-from abhed.execution.paths import inside
 from abhed.execution.sandbox import Sandbox
 
 SIZE_LIMIT = 240 << 20

@@ -15,13 +15,13 @@ from itertools import count
 from typing import Literal
 
 from abhed.core.errors import SandboxError
+from abhed.core.paths import between, inside, moved
 from abhed.core.protected import PROTECTED
 from abhed.core.settings.schema import Config
 from abhed.execution.bubblewrap import EXECUTOR
 from abhed.execution.git_folders import git_folders, is_plain
 from abhed.execution.layout import Layout, View
 from abhed.execution.path_rules import any_of, path_rules
-from abhed.execution.paths import between, inside, moved
 from abhed.execution.survey import Changes, Folder, Found, Survey
 from abhed.execution.vigil import BEAT, Vigil, lapses
 

@@ -4,6 +4,7 @@ import os
 from contextlib import suppress
 
 from abhed.core.events import Json
+from abhed.core.paths import inside
 from abhed.core.settings.sandbox import MOUNTING
 from abhed.core.settings.schema import Config
 from abhed.execution import bubblewrap, toolchains
@@ -11,7 +12,6 @@ from abhed.execution.landlock import grants
 from abhed.execution.launch import memory_limit
 from abhed.execution.layout import CACHE, Layout, View, own_code
 from abhed.execution.path_rules import any_of, path_rules
-from abhed.execution.paths import inside
 
 _GIT_KEYS = r"^(user\.(name|email)|core\.(autocrlf|excludesfile)|init\.defaultbranch)$"
 

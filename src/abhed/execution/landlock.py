@@ -3,10 +3,10 @@
 import os
 import sys
 
+from abhed.core.paths import inside
 from abhed.execution.bubblewrap import EXECUTOR
 from abhed.execution.layout import Layout
 from abhed.execution.path_rules import PathRule
-from abhed.execution.paths import inside
 
 _DEVICES = ("null", "zero", "full", "random", "urandom")
 

@@ -9,11 +9,11 @@ from msgspec import Struct
 
 from abhed.core.errors import SandboxError
 from abhed.core.home import private_folder
+from abhed.core.paths import between, inside, label, moved
 from abhed.core.protected import PROTECTED
 from abhed.core.settings.schema import Config
 from abhed.execution import toolchains
 from abhed.execution.git_folders import enclosing_folders, git_folders
-from abhed.execution.paths import between, inside, label, moved
 
 CACHE = "/run/abhed/cache"
 

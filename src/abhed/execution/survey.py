@@ -10,10 +10,10 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import Literal, NamedTuple
 
+from abhed.core.paths import between, inside
 from abhed.core.protected import INSTALLED, PROTECTED
 from abhed.execution.inotify import Inotify
 from abhed.execution.path_rules import PathRule, any_of
-from abhed.execution.paths import between, inside
 
 Kind = Literal["hide", "socket", "deny", "protect", "keep"]
 """Read is denied; another program listens; Edit is denied; a protected name; read-only anyway."""

@@ -4,8 +4,8 @@ import os
 import sys
 from collections.abc import Iterable
 
+from abhed.core.paths import inside
 from abhed.execution.git_folders import head_of
-from abhed.execution.paths import inside
 
 _SYSTEM = ("/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/nix/store")
 _SYS = ("/sys/devices/system/cpu",)

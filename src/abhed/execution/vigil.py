@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from abhed.core.home import private_folder
-from abhed.execution.paths import label
+from abhed.core.paths import label
 
 VERSION = 1
 BEAT = 1.0

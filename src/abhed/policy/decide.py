@@ -6,9 +6,10 @@ from typing import NamedTuple
 from msgspec import Struct
 
 from abhed.core.events import Decision, Json, Mode, PolicyStep, Verdict
+from abhed.core.paths import inside
 from abhed.core.text import one_line
 from abhed.policy.git import git_of
-from abhed.policy.needs import Need, Needs, inside
+from abhed.policy.needs import Need, Needs
 from abhed.policy.programs import FILELESS
 from abhed.policy.rules import Entry, Rules
 from abhed.policy.script import UNKNOWN, exact, shown

@@ -13,6 +13,7 @@ from typing import Literal
 
 import msgspec
 from msgspec import Struct
+from msgspec.structs import replace
 
 from abhed.core.errors import ToolError
 from abhed.core.events import Json, Verdict
@@ -23,6 +24,7 @@ from abhed.policy.workspace import Workspace
 
 OUTPUT_LIMIT, TEXT_LIMIT = 1 << 20, 10_000
 
+_ALIASES = {"file_path": "path", "old_string": "old", "new_string": "new"}
 _ORDER = ("project", "flags", "user", "managed")
 """The more trusted a hook is, the later it runs, so that it sees what the others rewrote."""
 _PRINTS_CONTEXT = ("SessionStart", "UserPromptSubmit")
@@ -60,7 +62,9 @@ class Installed(Struct, frozen=True):
         return not names or any(map(matcher_regex(self.hook.matcher).fullmatch, names))
 
     async def run(self, payload: Json, workspace: Workspace) -> Outcome:
-        hook = self.hook
+        hook, aliases = self.hook, _aliases(payload)
+        if aliases:
+            payload = payload | {"tool_input": payload["tool_input"] | aliases}
         env = dict.fromkeys(("ABHED_PROJECT_DIR", "CLAUDE_PROJECT_DIR"), workspace.folder)
         try:
             stdin = msgspec.json.encode(payload) + b"\n"
@@ -84,7 +88,25 @@ class Installed(Struct, frozen=True):
             )
         if code:
             return Outcome(failure=f"failed with exit code {code}. {said}".strip(". "))
-        return _outcome(payload["hook_event_name"], out.decode("utf-8-sig", "replace").strip())
+        outcome = _outcome(payload["hook_event_name"], out.decode("utf-8-sig", "replace").strip())
+        if not (aliases and (given := outcome.arguments)):
+            return outcome
+        changed = {
+            _ALIASES[key]: given[key]
+            for key in aliases
+            if given.get(key, aliases[key]) != aliases[key]
+        }
+        own = {key: value for key, value in given.items() if key not in aliases}
+        return replace(outcome, arguments=own | changed)
+
+
+def _aliases(payload: Json) -> Json:
+    """A guard that was written for Claude Code would read null, and let everything through."""
+    given = payload["tool_input"] if payload.get("tool_name") in ("read", "write", "edit") else {}
+    aliases = {alias: given[name] for alias, name in _ALIASES.items() if name in given}
+    if "file_path" in aliases:
+        aliases["file_path"] = os.path.join(payload["cwd"], str(given["path"]))
+    return aliases
 
 
 def hooks_of(layers: Sequence[Layer]) -> dict[str, list[Installed]]:

@@ -9,6 +9,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from abhed.core.events import Json
+from abhed.core.paths import inside
 from abhed.core.protected import PROTECTED
 from abhed.core.text import one_line
 from abhed.policy import programs
@@ -59,10 +60,6 @@ class Needs(NamedTuple):
     each: list[Need]
     unread: str | None = None
     """What part of a command could not be read."""
-
-
-def inside(path: str, folder: str) -> bool:
-    return f"{path}/".startswith(folder.rstrip("/") + "/")
 
 
 def notable(command: str) -> bool:

@@ -5,8 +5,9 @@ import re
 from collections.abc import Iterable
 from shlex import quote
 
+from abhed.core.paths import inside
 from abhed.policy.git import git_of
-from abhed.policy.needs import Need, inside
+from abhed.policy.needs import Need
 from abhed.policy.programs import DESTROYING, only_reads
 from abhed.policy.rules import Entry
 from abhed.policy.script import GLOB, UNKNOWN, Command

@@ -7,10 +7,10 @@ from msgspec import Struct
 
 from abhed.core.errors import ToolError
 from abhed.core.events import Facts, ToolSpec
+from abhed.core.paths import inside
 from abhed.core.secrets import MASK
 from abhed.core.text import shorten, whole
 from abhed.execution.channel import OpError
-from abhed.execution.paths import inside
 from abhed.execution.sandbox import File, Sandbox
 from abhed.tools.reading import is_notebook, missing, refuse_binary, shown
 from abhed.tools.syntax import syntax_error

@@ -50,6 +50,8 @@ class EditorTask:
                 if stopped.reason not in ("completed", "blocked"):
                     raise AbhedError(f"Nothing was changed ({stopped.reason}). {stopped.detail}")
                 problems = await self._apply(session, title, await asyncio.to_thread(copy.pending))
+                for path in await asyncio.to_thread(copy.held):
+                    problems.append(f"{path} was not changed: it is protected. Use the terminal.")
             finally:
                 copy.discard()
         await self._show(

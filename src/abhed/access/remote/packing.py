@@ -8,11 +8,11 @@ import tarfile
 from collections.abc import Iterator
 
 from abhed.core.errors import AbhedError
+from abhed.core.paths import inside
 from abhed.core.settings.schema import Config
 from abhed.execution.bubblewrap import system_program
 from abhed.execution.git import INERT
 from abhed.execution.path_rules import any_of, path_rules
-from abhed.execution.paths import inside
 
 LIMIT = 1 << 30
 

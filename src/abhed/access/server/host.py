@@ -9,7 +9,7 @@ import resource
 from pathlib import Path
 
 from abhed.core.home import private_folder
-from abhed.execution.paths import inside
+from abhed.core.paths import inside
 
 _PERSONAL = ("GIT_", "SSH_", "XDG_", "GPG_")
 _CERTIFICATES = ("GIT_SSL_CAINFO",)

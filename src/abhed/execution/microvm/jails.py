@@ -11,9 +11,9 @@ import sys
 from pathlib import Path
 
 from abhed.core.errors import SandboxError
+from abhed.core.paths import inside
 from abhed.core.settings.sandbox import VmSettings
 from abhed.execution import bubblewrap, toolchains
-from abhed.execution.paths import inside
 
 SHARE, HOST, IMAGE = "/share", "/share/host", "/share/image"
 _INSTALL = "Install it: sudo apt-get install bubblewrap qemu-system-x86 busybox-static"

@@ -14,6 +14,7 @@ from collections.abc import Awaitable, Callable, Sequence
 from contextlib import ExitStack
 
 from abhed.core.errors import SandboxError
+from abhed.core.paths import inside
 from abhed.core.settings.schema import Config
 from abhed.core.text import printable, shorten
 from abhed.execution import bubblewrap, toolchains
@@ -23,7 +24,6 @@ from abhed.execution.guard import Mark, in_jail
 from abhed.execution.launch import memory_limit
 from abhed.execution.layout import CACHE, Layout, Mount
 from abhed.execution.microvm import images, jails
-from abhed.execution.paths import inside
 
 _EMULATE = (
     'Where KVM does not work, set sandbox.vm.accelerator = "tcg", which is slow and no security '
