@@ -16,4 +16,43 @@ CHANGING = (
 )
 
 
-class
+class Inotify:
+    def __init__(self) -> None:
+        try:
+            self._fd: int | None = call("inotify_init1", os.O_NONBLOCK | os.O_CLOEXEC)
+        except (OSError, AttributeError):
+            self._fd = None
+        self.blind = self._fd is None
+        """The user's watches ran out, so silence means nothing."""
+
+    def watch(self, folder: str, mask: int = APPEARING) -> int | None:
+        if self.blind:
+            return None
+        try:
+            return call("inotify_add_watch", self._fd, os.fsencode(folder), mask)
+        except (FileNotFoundError, NotADirectoryError, PermissionError):
+            return None
+        except OSError:
+            self.blind = True
+            return None
+
+    def read(self) -> list[tuple[int, str]] | None:
+        """Each name with its folder's watch. None if some may have been missed."""
+        names, lost = [], self.blind
+        while self._fd is not None:
+            try:
+                data, at = os.read(self._fd, 1 << 16), 0
+            except BlockingIOError:
+                break
+            while at < len(data):
+                watch, mask, _, size = _EVENT.unpack_from(data, at)
+                at += _EVENT.size + size
+                lost = lost or bool(mask & (_OVERFLOW | _UNMOUNT))
+                if size:
+                    names.append((watch, os.fsdecode(data[at - size : at].rstrip(b"\0"))))
+        return None if lost else names
+
+    def close(self) -> None:
+        fd, self._fd, self.blind = self._fd, None, True
+        if fd is not None:
+            os.close(fd)
