@@ -1,5 +1,6 @@
 import io
 import json
+import shutil
 import socket
 import tarfile
 import zipfile
@@ -100,6 +101,20 @@ def test_an_uploads_settings_only_tighten_and_run_nothing(dev, gpu, tmp_path):
     assert [each["verdict"] for each in dev.events(session, "decision")][:2] == ["deny", "deny"]
     assert dev.get(f"/v1/sessions/{session}/patch").status_code == 200
     assert not (tmp_path / "ran").exists()
+
+
+def test_nothing_in_a_workspace_mounts_more_of_the_host(server, dev, gpu, tenant, tmp_path):
+    (python := tmp_path / "python/lib/python3").mkdir(parents=True)
+    (python / "os.py").write_text("canary-python")
+    git(tmp_path, "init", "-q", "--bare", "--initial-branch", "canary-repository", "bare")
+    session = dev.run(files={".venv/pyvenv.cfg": f"home = {tmp_path}/python/bin"})
+    # An owner could approve this change to a protected path.
+    shutil.rmtree(pointer := server.workspaces / tenant / session / "work/.git")
+    pointer.write_text(f"gitdir: {tmp_path}/bare")
+    gpu.play(bash(f"cat {python}/os.py {tmp_path}/bare/HEAD"))
+    dev.ok("POST", f"/v1/sessions/{session}/messages", {"text": "Look."})
+    dev.finish(session)
+    assert gpu.results()[0].count("No such file") == 2 and "canary" not in gpu.results()[0]
 
 
 @pytest.mark.parametrize(

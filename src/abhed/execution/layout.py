@@ -54,14 +54,17 @@ def lay_out(config: Config, view: View, *, writable: bool) -> Layout:
         raise SandboxError(f"{config.folder} holds Abhed's own state. Work in another folder.")
     workspace = Mount(view.host, view.at, "write")
     added = [_added(text, config.folder) for text in config.settings.sandbox.mounts]
-    enclosing = enclosing_folders(view.at) if view.at == config.folder else []
+    enclosing = (
+        enclosing_folders(view.at) if view.at == config.folder and not config.foreign else []
+    )
     data = [*(Mount(top, top, "read") for top in enclosing[:1]), *added, workspace]
     changeable = [config.folder, *(mount.source for mount in data if mount.access == "write")]
-    shared = [*toolchains.system_paths(), *toolchains.user_paths(config.folder, changeable)]
+    tools = toolchains.user_paths(config.folder, changeable, venvs=not config.foreign)
+    shared = [*toolchains.system_paths(), *tools]
     if config.settings.sandbox.tier == "microvm" and config.settings.sandbox.vm.image:
         shared = []
     mounts = [Mount(path, path, "read") for path in shared] + data
-    repository = git_folders(enclosing[0] if enclosing else view.host)
+    repository = [] if config.foreign else git_folders(enclosing[0] if enclosing else view.host)
     mounts += [Mount(path, path, "read") for path in repository if not inside(path, view.host)]
     mounts = [m for m in mounts if m is workspace or not inside(m.source, *homes)]
 

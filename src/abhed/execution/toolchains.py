@@ -66,7 +66,7 @@ def system_paths() -> list[str]:
     return [path for path in paths if os.path.exists(path)]
 
 
-def user_paths(workspace: str, changeable: list[str]) -> list[str]:
+def user_paths(workspace: str, changeable: list[str], *, venvs: bool = True) -> list[str]:
     """Nothing in `changeable` is followed: a command could have pointed it at a secret."""
     home, cargo = _home(), _place("CARGO_HOME", ".cargo")
     wanted = [_place(variable, default) for variable, default in _HOMES.items()]
@@ -78,7 +78,7 @@ def user_paths(workspace: str, changeable: list[str]) -> list[str]:
         if not inside(folder, *_SYSTEM):
             marked = any(os.path.exists(f"{prefix}/{mark}") for mark in _PREFIX_MARKS)
             wanted += [folder, prefix] if marked else [folder]
-    for venv in {f"{workspace}/.venv", f"{workspace}/venv", *wanted}:
+    for venv in {*[f"{workspace}/.venv", f"{workspace}/venv"] * venvs, *wanted}:
         wanted += _base_python(venv)
     own = os.path.realpath(sys.executable)
     wanted += [os.path.dirname(own), f"{sys.base_prefix}/{sys.platlibdir}"]

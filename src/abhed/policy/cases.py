@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 from msgspec.structs import replace
 
 from abhed.core.events import Action, Json, Verdict
+from abhed.core.paths import inside
 from abhed.core.secrets import MASK
 from abhed.core.settings.schema import Config
 from abhed.policy import needs
@@ -161,9 +162,9 @@ class Clerk:
 
     def _is_ours(self, need: Need) -> bool:
         home = self._config.home
-        if need.kind not in ("Read", "Edit") or needs.inside(need.name, str(home.cache)):
+        if need.kind not in ("Read", "Edit") or inside(need.name, str(home.cache)):
             return False
-        return any(needs.inside(need.name, str(folder)) for folder in (home.config, home.state))
+        return any(inside(need.name, str(folder)) for folder in (home.config, home.state))
 
     async def _unenforced(self, tool: str) -> tuple[tuple[Entry, str], ...]:
         if not self._by_path or tool not in ("bash", "grep", "search"):

@@ -31,7 +31,7 @@ def session_config(
     config = reloaded(replace(base, folder=folder, flags=flags))
     own = convert(policy.table.get("limits", {}), TenantLimits)
     narrowed = replace(config.limits, allow_rules=config.limits.allow_rules and own.allow_rules)
-    return replace(config, limits=narrowed, warnings=(*warnings, *config.warnings))
+    return replace(config, foreign=True, limits=narrowed, warnings=(*warnings, *config.warnings))
 
 
 def tenant_permits(base: Config, tenant: Tenant, model: str) -> bool:

@@ -81,7 +81,7 @@ class Workspaces:
     def __init__(self, base: Config, settings: ServerSettings) -> None:
         self.root = private_folder(workspaces_root(base.home, settings))
         own = replace(base.settings.sandbox, tier=base.settings.sandbox.tier or "process")
-        self._bare = Config(Settings(sandbox=own), base.home, "", {})
+        self._bare = Config(Settings(sandbox=own), base.home, "", {}, foreign=True)
         self._most_bytes, self._most_files = settings.workspace_mb << 20, settings.workspace_files
         self.places = asyncio.Semaphore(_AT_ONCE)
         """Limits the short-lived sandboxes that requests start."""

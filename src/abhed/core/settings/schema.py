@@ -96,6 +96,8 @@ class Config(Struct, frozen=True):
     trusted_by_flag: bool = False
     stamps: dict[str, tuple[int, ...]] = {}
     """The files that were read, as they were then."""
+    foreign: bool = False
+    """The workspace is not this account's own, as on a server: nothing in it may add a mount."""
 
     def permits_mode(self, mode: Mode) -> bool:
         return self.limits.modes is None or mode in self.limits.modes
