@@ -19,3 +19,10 @@ class SandboxError(AbhedError):
 
 class ToolError(AbhedError):
     """A call cannot be carried out. The model reads the message, and the run goes on."""
+
+
+def missing_extra(extra: str, module: str | None) -> SettingsError:
+    return SettingsError(
+        f"This needs Abhed's `{extra}` extra ({module} is missing). "
+        f"In Abhed's checkout, run: pip install '.[{extra}]'"
+    )

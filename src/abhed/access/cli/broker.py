@@ -9,7 +9,7 @@ from pathlib import Path
 
 import msgspec
 
-from abhed.core.errors import AbhedError, SettingsError
+from abhed.core.errors import AbhedError, SettingsError, missing_extra
 from abhed.core.events import Note
 from abhed.core.home import write_private
 from abhed.core.text import printable
@@ -55,7 +55,7 @@ def broker(arguments: Namespace) -> int:
         else:
             asyncio.run(_serve(load(arguments.config)))
     except ModuleNotFoundError as error:
-        raise AbhedError(f"The broker needs {error.name}: pip install 'abhed[airgap]'") from None
+        raise missing_extra("airgap", error.name) from None
     return 0
 
 

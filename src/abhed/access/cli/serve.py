@@ -8,7 +8,7 @@ from contextlib import contextmanager
 
 from msgspec.structs import replace
 
-from abhed.core.errors import AbhedError
+from abhed.core.errors import AbhedError, missing_extra
 from abhed.core.home import find_home
 from abhed.core.settings.server import PORT, ServerSettings, load_server_settings
 
@@ -27,9 +27,7 @@ def server_extra() -> Iterator[None]:
     try:
         yield
     except ModuleNotFoundError as error:
-        raise AbhedError(
-            f"The server needs {error.name}. Install it with: pip install 'abhed[server]'"
-        ) from None
+        raise missing_extra("server", error.name) from None
 
 
 def define_serve(parser: ArgumentParser) -> None:

@@ -7,7 +7,7 @@ from importlib.util import find_spec
 
 from abhed.access.terminal.paint import homely, plain, wrapped
 from abhed.access.terminal.screen import Screen
-from abhed.core.errors import AbhedError
+from abhed.core.errors import AbhedError, missing_extra
 from abhed.core.events import Json
 from abhed.core.home import write_private
 from abhed.core.secrets import Secrets
@@ -111,7 +111,7 @@ async def _key(screen: Screen) -> tuple[str, dict[str, str]] | None:
 
 async def _local(screen: Screen, config: Config) -> Json | None:
     if find_spec("xllamacpp") is None:
-        raise AbhedError("Local models need an extra: pip install 'abhed[local]'")
+        raise missing_extra("local", "xllamacpp")
     memory = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") >> 30
     _, name, size = next(each for each in LOCAL_MODELS if memory >= each[0])
     options = [f"{name} ({size} from Hugging Face)", "Another: a file, a folder or a hub name"]
