@@ -37,6 +37,9 @@ _UNATTENDED = {
     "GIT_OPTIONAL_LOCKS": "0",
     "DEBIAN_FRONTEND": "noninteractive",
     "NO_COLOR": "1",
+    # These would reach for the network unasked, and so block an unattended run.
+    "npm_config_update_notifier": "false",
+    "PIP_DISABLE_PIP_VERSION_CHECK": "1",
     "PYTHONUNBUFFERED": "1",
     # Python trusts bytecode whose source has the same size and second, as after a quick edit.
     "PYTHONDONTWRITEBYTECODE": "1",

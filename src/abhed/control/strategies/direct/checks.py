@@ -100,7 +100,7 @@ def _evident(request: Request, workspace: Workspace) -> Steps[str]:
             if any(line.startswith(f"{target}:") for line in manifests.get("Makefile", ())):
                 return f"make {target}"
         if re.search(r'"test":\s*"(?!echo)', "".join(manifests.get("package.json", ()))):
-            return "npm test --silent --no-update-notifier"
+            return "npm test --silent"
         if known := [command for name, command in _BY_MANIFEST.items() if name in paths]:
             return known[0]
     tests = named or tests
