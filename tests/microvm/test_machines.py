@@ -34,6 +34,12 @@ async def started(config):
         await box.close()
 
 
+def held_descriptors():
+    """But for TCP connections, which are the model's and not a VM's."""
+    tcp = {f"socket:[{row.split()[9]}]" for row in Path("/proc/net/tcp").read_text().splitlines()}
+    return sum(Path(os.path.realpath(fd)).name not in tcp for fd in Path("/proc/self/fd").iterdir())
+
+
 async def sh(box, command):
     done = await box.run(["sh", "-c", command])
     return (done.stdout + done.stderr).decode().strip()
@@ -127,7 +133,7 @@ async def test_each_session_gets_an_unused_vm_and_nothing_is_left(workspace, hom
             await pool.ready()
             waiting = living(vm_processes(os.getpid()))
             seen |= waiting
-            descriptors.append(len(os.listdir("/proc/self/fd")))
+            descriptors.append(held_descriptors())
             model.play(
                 bash("cat /tmp/mark /proc/sys/kernel/random/boot_id; echo USED >/tmp/mark"), "Done."
             )
@@ -138,5 +144,5 @@ async def test_each_session_gets_an_unused_vm_and_nothing_is_left(workspace, hom
             assert "USED" not in model.results()[-1]
             boots.add(next(word for word in model.results()[-1].split() if word.count("-") == 4))
     assert len(boots) == count and not living(seen) and traces() == before
-    assert descriptors[-1] <= descriptors[1] + 2
+    assert descriptors[-1] <= descriptors[1]
     assert not list(workspace.iterdir())
