@@ -137,7 +137,7 @@ async def test_abheds_own_code_is_read_only(boxed):
 
     package = os.path.dirname(abhed.__file__)
     box = await boxed(mounts=[f"{os.path.dirname(package)}:rw"])
-    await box.refuses(f"test -w {package}/execution/executor/mounter.py")
+    await box.refuses(f"true >> {package}/execution/executor/mounter.py")
 
 
 async def test_the_doctor_names_the_tier_and_its_gaps(workspace):
