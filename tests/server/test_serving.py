@@ -1,5 +1,6 @@
 """Servers with settings of their own."""
 
+import asyncio
 import os
 import ssl
 import threading
@@ -9,6 +10,7 @@ import pytest
 import trustme
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 
+from abhed.data.registry import FolderRegistry
 from tests.support.command import wait_until
 from tests.support.microvm import VM, build_guest
 from tests.support.model_server import Turn, bash
@@ -52,6 +54,11 @@ def test_tls_rate_limits_and_the_probes_gate(tmp_path, model, abhed, monkeypatch
         assert "not been probed" in admin.post("/v1/chat/completions", json=chat).text
         assert "not been probed" in admin.post("/v1/sessions", json={}).text
         assert model.requests == []
+        found = {"profile": {"tool_calls": "text"}}
+        asyncio.run(FolderRegistry(server.home / "state").put("models", MODEL, found))
+        assert admin.ok("GET", "/v1/models")["data"][0]["profile"] == found["profile"]
+        admin.run()
+        assert "tools" not in model.requests[0]
         assert 429 in [server.client("guess").get("/v1/me").status_code for _ in range(6)]
         limited = [admin.get("/v1/me") for _ in range(12)][-1]
         assert limited.status_code == 429 and int(limited.headers["retry-after"]) > 0
