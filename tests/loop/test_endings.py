@@ -20,7 +20,10 @@ def test_each_reason_has_its_own_code():
 
 
 def test_only_the_answer_goes_to_stdout_and_the_account_comes_from_the_log(abhed, model):
-    model.play(call("write", path="gone", content="x"), bash("mv gone a.txt; exit 4"))
+    model.play(
+        call("write", path="gone", content="x"),
+        bash("mv gone a.txt; python3 -c \"open('AGENTS' '.md', 'w')\"; exit 4"),
+    )
     model.play("All tests pass.")
     ran = abhed("run", *abhed.model, "go")
     assert (ran.code, ran.out) == (0, "All tests pass.\n")

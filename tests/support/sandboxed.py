@@ -4,12 +4,11 @@ import os
 import shutil
 from contextlib import asynccontextmanager
 
-import pytest
-
 from abhed.core.settings.load import load_config
 from abhed.data.artifacts import FolderArtifacts
 from abhed.execution.sandbox import Sandbox
 from abhed.tools.tool import Context
+from tests.support.programs import require
 
 
 @asynccontextmanager
@@ -26,9 +25,7 @@ async def sandboxed(folder, **flags):
 
 
 def program(name, path=None):
-    if not (found := shutil.which(name, path=path)):
-        (pytest.fail if os.environ.get("CI") else pytest.skip)(f"{name} is not installed")
-    return found
+    return require(shutil.which(name, path=path), name)
 
 
 def plain_user(monkeypatch, folder):

@@ -1,6 +1,7 @@
 """The real `abhed`, in a tmux server of its own."""
 
 import os
+import re
 import shlex
 import subprocess
 import time
@@ -73,7 +74,9 @@ class Terminal:
         return self.screen("-S", "-", *options)
 
     def wait(self, text, times=1):
-        return self.until(lambda shown: shown.count(text) >= times)
+        """A line may wrap at any space, depending on the length of the paths in it."""
+        pattern = re.escape(text).replace(r"\ ", r"(?: |\n *)")
+        return self.until(lambda shown: len(re.findall(pattern, shown)) >= times)
 
     def until(self, condition, seconds=40):
         deadline = time.monotonic() + seconds

@@ -1,15 +1,12 @@
-import os
-import shutil
-
 import pytest
 
+from tests.support.programs import program
 from tests.support.terminal import Terminal
 
 
 @pytest.fixture
 def terminal(workspace):
-    if not shutil.which("tmux"):
-        (pytest.fail if os.environ.get("CI") else pytest.skip)("tmux is not installed")
+    program("tmux")
     terminal = Terminal(workspace)
     yield terminal
     terminal.close()

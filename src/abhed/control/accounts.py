@@ -58,8 +58,8 @@ class Account:
         cached = "" if self.cached is None else f" ({self.cached / max(self.prompt, 1):.0%} cached)"
         causes = ", ".join(f"{cause} ×{count}" for cause, count in self.cold.items())
         return (
-            f"{self.requests} requests, {self.prompt:,} prompt tokens{cached}, {self.output:,} "
-            f"output tokens, {self.compactions} compactions. Cold prefills: {causes or 'none'}."
+            f"Requests: {self.requests}. Tokens: {self.prompt:,} prompt{cached}, {self.output:,} "
+            f"output. Compactions: {self.compactions}. Cold prefills: {causes or 'none'}."
         )
 
 

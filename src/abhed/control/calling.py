@@ -86,7 +86,8 @@ async def _in_workspace(
     waiting = Note("wait", "Taking a checkpoint before the first change.")
     async with AsyncExitStack() as stack:
         with agent.journal.if_slow(waiting):
-            sandbox = await stack.enter_async_context(workspace.call(writes=writes, opens=opens))
+            visit = await stack.enter_async_context(workspace.call(writes=writes, opens=opens))
+        sandbox = visit.sandbox
         context = replace(context, sandbox=sandbox)
         if relays and sandbox is not workspace.sandbox:
             await relays.attach(sandbox)
@@ -99,7 +100,7 @@ async def _in_workspace(
             result = await run_git(context, command, kind, timeout, since=since)
         else:
             result = await tool.run(context, **arguments)
-    undone = await workspace.sandbox.settle() if writes else ""
+    undone = visit.undone
     if not result.ok and sandbox is not workspace.sandbox and name == "bash":
         undone += " A call that may change a protected path has a /tmp and a localhost of its own."
     network = relays.remark("" if result.ok else result.output) if relays else ""

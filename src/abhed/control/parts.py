@@ -99,10 +99,8 @@ class Agent:
         gate, workspace = self.parts.gate, self.parts.workspace
         if not (event in _WRITING_HOOKS and gate.hooked(event) and workspace.sandbox.writable):
             return await gate.fire(event, self.scope(), payload)
-        async with workspace.call(writes=True, opens=()):
-            result = await gate.fire(event, self.scope(), payload)
-        await workspace.sandbox.settle()
-        return result
+        async with workspace.call(writes=True):
+            return await gate.fire(event, self.scope(), payload)
 
 
 def hook_note(context: str) -> Note:

@@ -94,7 +94,7 @@ async def _task(
         if stopped.reason not in ("completed", "blocked"):
             remark = f"{result.remark} Its unfinished changes were not merged."
             return replace(result, remark=remark, facts=Facts(child=child.id))
-        async with parent.parts.workspace.call(writes=True, opens=()):
+        async with parent.parts.workspace.call(writes=True):
             return _merged(result, await copy.merge(), parent.parts.sandbox.folder)
 
 

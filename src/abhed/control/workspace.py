@@ -2,8 +2,10 @@
 
 import os
 from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
-from contextlib import AsyncExitStack, asynccontextmanager
+from contextlib import asynccontextmanager, nullcontext
 from typing import TYPE_CHECKING
+
+from msgspec import Struct
 
 from abhed.core.events import Json, Mode, Note
 from abhed.core.settings.schema import Config
@@ -14,6 +16,12 @@ if TYPE_CHECKING:
     from abhed.execution.relays import Relays
 
 Permit = Callable[[str, Json], Awaitable[bool]]
+
+
+class Visit(Struct):
+    sandbox: Sandbox
+    undone: str = ""
+    """Once the call is over: what had to be taken back, in words for the model."""
 
 
 class Workspace:
@@ -39,18 +47,15 @@ class Workspace:
             self._relays.forget()
 
     @asynccontextmanager
-    async def call(self, *, writes: bool, opens: Sequence[str]) -> AsyncIterator[Sandbox]:
+    async def call(self, *, writes: bool, opens: Sequence[str] = ()) -> AsyncIterator[Visit]:
         """The sandbox for one call, with the protected paths that policy opened for it."""
-        async with AsyncExitStack() as stack:
-            if writes and self.checkpoints:
-                await stack.enter_async_context(self.checkpoints.writing())
+        async with self.checkpoints.writing() if writes and self.checkpoints else nullcontext():
             await self.sandbox.refresh()
             paths = list(filter(os.path.isabs, opens))
-            yield (
-                await stack.enter_async_context(self.sandbox.widened(paths))
-                if paths
-                else self.sandbox
-            )
+            async with self.sandbox.widened(paths) if paths else nullcontext(self.sandbox) as inner:
+                yield (visit := Visit(inner))
+            if writes:
+                visit.undone = await self.sandbox.settle()
 
     async def connect(self, permit: Permit) -> "Relays":
         """Before a command: open the ways in and out that policy allows."""

@@ -1,16 +1,14 @@
 """Runs git for the harness itself, so that nothing in a repository can make it start a program."""
 
-import asyncio
 import os
 import shutil
-import signal
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
 
 from msgspec import Struct
 
 from abhed.core.errors import ToolError
 from abhed.core.paths import inside
+from abhed.core.programs import run_outside
 from abhed.core.text import one_line
 from abhed.execution.sandbox import Finished, Sandbox
 
@@ -113,25 +111,11 @@ async def outside(
         raise ToolError("git is not installed.")
     kept = ("GIT_SSH", "GIT_SSL", "GIT_CONFIG_", "GIT_ASKPASS", "GIT_PROXY_SSL", "GIT_HTTP")
     own = {k: v for k, v in os.environ.items() if not k.startswith("GIT_") or k.startswith(kept)}
-    process = await asyncio.create_subprocess_exec(
-        *(program, *words),
-        env={**own, "PATH": path, "GIT_TERMINAL_PROMPT": "0", **env},
-        cwd="/",
-        stdin=asyncio.subprocess.DEVNULL,
-        stdout=asyncio.subprocess.PIPE,
-        stderr=asyncio.subprocess.PIPE,
-        start_new_session=True,
-    )
+    whole = {**own, "PATH": path, "GIT_TERMINAL_PROMPT": "0", **env}
     try:
-        stdout, stderr = await asyncio.wait_for(process.communicate(), timeout)
+        return Finished(*await run_outside([program, *words], timeout, whole))
     except TimeoutError:
         raise ToolError(f"git did not finish in {timeout:.0f} s.") from None
-    finally:
-        if process.returncode is None:
-            with suppress(ProcessLookupError):
-                os.killpg(process.pid, signal.SIGKILL)
-            await process.wait()
-    return Finished(await process.wait(), stdout, stderr)
 
 
 async def user_settings(sandbox: Sandbox, repository: Repository) -> list[Setting]:

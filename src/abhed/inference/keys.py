@@ -1,11 +1,9 @@
 """Gets a provider's key from a variable or a command."""
 
-import asyncio
 import os
-import signal
-from contextlib import suppress
 
 from abhed.core.errors import SettingsError
+from abhed.core.programs import run_outside
 from abhed.core.secrets import Secrets
 from abhed.core.settings.models import Provider
 from abhed.core.text import one_line
@@ -50,29 +48,13 @@ def _shown(variable: str) -> str:
 
 
 async def _printed_by(name: str, command: str) -> str:
-    # Not in the workspace: the model can write there, and this runs outside the sandbox.
-    process = await asyncio.create_subprocess_shell(
-        command,
-        cwd="/",
-        stdin=asyncio.subprocess.DEVNULL,
-        stdout=asyncio.subprocess.PIPE,
-        stderr=asyncio.subprocess.PIPE,
-        start_new_session=True,
-    )
     setting = f"providers.{name}.api_key_command"
     try:
-        out, err = await asyncio.wait_for(process.communicate(), COMMAND_SECONDS)
+        code, out, err = await run_outside(["/bin/sh", "-c", command], COMMAND_SECONDS)
     except TimeoutError:
         raise SettingsError(f"{setting} gave no key within {COMMAND_SECONDS} s.") from None
-    finally:
-        if process.returncode is None:
-            with suppress(ProcessLookupError):
-                os.killpg(process.pid, signal.SIGKILL)
-            await process.wait()
     key = out.decode("utf-8-sig", "replace").strip()
-    if process.returncode or not key:
-        ending = (
-            f"ended with status {process.returncode}" if process.returncode else "printed nothing"
-        )
+    if code or not key:
+        ending = f"ended with status {code}" if code else "printed nothing"
         raise SettingsError(f"{setting} {ending}. {one_line(err.decode(errors='replace'), 300)}")
     return key

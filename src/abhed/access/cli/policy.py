@@ -55,7 +55,7 @@ def policy(arguments: Namespace) -> int:
     elif arguments.verb == "list":
         lines = _listing(config)
     else:
-        lines = asyncio.run(_explained(config, _action(arguments.call), hooks=arguments.hooks))
+        lines = asyncio.run(_explained(config, action_of(arguments.call), hooks=arguments.hooks))
     print(printable("\n".join([*config.warnings, *lines])))
     return 0
 
@@ -70,7 +70,7 @@ def _listing(config: Config) -> list[str]:
     return lines
 
 
-def _action(text: str) -> Action:
+def action_of(text: str) -> Action:
     name, bracket, rest = text.strip().partition("(")
     tool, subject = name.lower(), rest.removesuffix(")")
     if text.lstrip().startswith('{"'):

@@ -1,13 +1,11 @@
 """Git over the network, with one user's credential and nothing of the host's."""
 
-import asyncio
 import os
-import signal
 from base64 import b64encode
-from contextlib import suppress
 from dataclasses import dataclass
 
 from abhed.access.server.refusal import Refusal
+from abhed.core.programs import run_outside
 from abhed.core.settings.schema import endpoint_within
 from abhed.core.text import one_line
 from abhed.data.team.people import Tenant
@@ -52,34 +50,15 @@ class Remote:
         }
         for number, (key, value) in enumerate(settings.items()):
             env |= {f"GIT_CONFIG_KEY_{number}": key, f"GIT_CONFIG_VALUE_{number}": value}
-        process = await asyncio.create_subprocess_exec(
-            *(
-                "/bin/sh",
-                "-c",
-                f'ulimit -f {most_bytes // 512} && exec git "$@"',
-                "git",
-                *INERT,
-                *words,
-            ),
-            env=env,
-            cwd="/",
-            stdin=asyncio.subprocess.DEVNULL,
-            stdout=asyncio.subprocess.PIPE,
-            stderr=asyncio.subprocess.STDOUT,
-            start_new_session=True,
-        )
+        limited = f'ulimit -f {most_bytes // 512} && exec git "$@" 2>&1'
         try:
-            said = (await asyncio.wait_for(process.communicate(), SECONDS))[0].decode(
-                errors="replace"
+            code, out, _ = await run_outside(
+                ["/bin/sh", "-c", limited, "git", *INERT, *words], SECONDS, env
             )
         except TimeoutError:
             raise Refusal(424, f"{self.url} did not finish within {SECONDS} s.") from None
-        finally:
-            if process.returncode is None:
-                with suppress(ProcessLookupError):
-                    os.killpg(process.pid, signal.SIGKILL)
-                await process.wait()
-        if process.returncode:
+        said = out.decode(errors="replace")
+        if code:
             hint = "" if self.credential else " If it needs a credential, add yours first."
             raise Refusal(424, f"Git failed on {self.url}: {one_line(said, 500)}{hint}")
         return said

@@ -23,7 +23,7 @@ def _permit(access: str, path: str) -> None:
         raise OSError(errno.EACCES, "A deny rule covers this path")
 
 
-def _open(path: str) -> BufferedReader:
+def open_regular(path: str) -> BufferedReader:
     _permit("read", path)
     # Without O_NONBLOCK, opening a named pipe would hang the executor.
     file = open(path, "rb", opener=lambda name, flags: os.open(name, flags | os.O_NONBLOCK))  # noqa: SIM115
@@ -42,7 +42,7 @@ def resolve(stream: Stream, data: bytes, paths: list[str]) -> None:
 
 
 def read(stream: Stream, data: bytes, path: str, limit: int) -> None:
-    with _open(path) as file:
+    with open_regular(path) as file:
         status = os.fstat(file.fileno())
         if status.st_size > limit:
             raise OSError(errno.EFBIG, f"Larger than the limit of {limit:,} bytes")
@@ -51,7 +51,7 @@ def read(stream: Stream, data: bytes, path: str, limit: int) -> None:
 
 def lines(stream: Stream, data: bytes, path: str, skip: int, size: int) -> None:
     """Up to `size` bytes that follow the first `skip` lines of a file of any length."""
-    with _open(path) as file:
+    with open_regular(path) as file:
         while skip and (block := file.read(_BLOCK)):
             if (count := block.count(b"\n")) >= skip:
                 file.seek(-len(block.split(b"\n", skip)[-1]), os.SEEK_CUR)
@@ -97,7 +97,7 @@ def first(stream: Stream, data: bytes, folders: list[str], names: list[str], lim
     found = []
     for folder in folders:
         for path in (os.path.join(folder, name) for name in names):
-            with suppress(OSError), _open(path) as file:
+            with suppress(OSError), open_regular(path) as file:
                 found.append((path, file.read(limit)))
                 break
     sizes = [(path, len(content)) for path, content in found]

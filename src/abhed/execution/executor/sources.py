@@ -5,7 +5,7 @@ import re
 import stat
 from contextlib import suppress
 
-from .files import DENIED, _open
+from .files import DENIED, open_regular
 from .hub import Stream
 
 _BATCH = 2 << 20
@@ -36,7 +36,7 @@ def texts(stream: Stream, data: bytes, paths: list[str], limit: int) -> None:
     sizes, contents, total = [], [], 0
     for path in paths:
         size = -1
-        with suppress(OSError, ValueError), _open(path) as file:
+        with suppress(OSError, ValueError), open_regular(path) as file:
             if (expected := os.fstat(file.fileno()).st_size) <= limit:
                 content = file.read(expected)
                 if b"\0" not in content:

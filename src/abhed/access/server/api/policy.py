@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
-from abhed.access.cli.policy import _action as action_of
+from abhed.access.cli.policy import action_of
 from abhed.access.server.operations import ANYONE, Body, Call, Who, operation
 from abhed.access.server.terms import session_config
 from abhed.core.events import Mode, Verdict
