@@ -177,6 +177,24 @@ async def test_imports_follow_a_renamed_file(do, text, workspace):
     assert text("test_shapes.py") == TEST.replace("from shapes", "from figures")
 
 
+async def test_relative_paths_follow_a_file_to_another_folder(do, text):
+    files = {
+        "src/a.js": 'require("./b");\n',
+        "src/b.js": "require('./a.js');\n",
+        "main.js": 'require("./src/a");\nrequire("./other/a");\n',
+    }
+    await do("Move src/a.js to lib/z.js.", files)
+    assert text("lib/z.js") == 'require("../src/b");\n'
+    assert text("src/b.js") == "require('../lib/z.js');\n"
+    assert text("main.js") == 'require("./lib/z");\nrequire("./other/a");\n'
+
+
+async def test_dotted_imports_follow_a_module_to_another_package(do, text):
+    main = "import app.tax\nfrom app.tax import RATE\n\nprint(app.tax.RATE)\n"
+    await do("Move app/tax.py to money/tax.py.", {"app/tax.py": "RATE = 1\n", "main.py": main})
+    assert text("main.py") == main.replace("app.", "money.")
+
+
 @pytest.mark.real_model
 def test_a_real_model_answers_from_a_file_with_no_flag_but_its_name(abhed, workspace):
     (workspace / "app.ini").write_text("[server]\nport = 7351\n")

@@ -39,9 +39,35 @@ def move_file(request: Request, whole: Request, workspace: Workspace) -> Steps[s
     yield from workspace.run("mv", "-n", "--", old, new)
     workspace.paths[workspace.paths.index(old)] = new
     workspace.files.pop(old, None)
+    yield from _follow_paths(old, new, workspace)
     if os.path.dirname(old) == os.path.dirname(new):
         yield from _follow_file(os.path.basename(old), os.path.basename(new), workspace)
     return f"Moved {old} to {new}."
+
+
+def _follow_paths(old: str, new: str, workspace: Workspace) -> Steps[None]:
+    """Re-aim the relative paths and dotted imports that lead to a moved file, or from it."""
+    was, now = (os.path.splitext(name)[0] for name in (old, new))
+    holding = yield from workspace.holding(literal(os.path.basename(was)))
+    for path, lines in (yield from workspace.load(dict.fromkeys([*holding, new]))).items():
+        start, folder = os.path.dirname(old if path == new else path), os.path.dirname(path)
+
+        def aimed(found: re.Match[str], start: str = start, folder: str = folder) -> str:
+            target = os.path.normpath(os.path.join(start, found[0]))
+            if target not in (old, was) and start == folder:
+                return found[0]
+            target = {was: now, old: new}.get(target, target)
+            relative = os.path.relpath(f"/top/{target}", f"/top/{folder}")
+            return relative if relative.startswith("../") else f"./{relative}"
+
+        text = re.sub(r"""(?<=["'])\.\.?/[\w./-]+(?=["'])""", aimed, "\n".join(lines))
+        if old.endswith(".py") and os.path.dirname(old) != os.path.dirname(new):
+            module, moved = re.escape(was.replace("/", ".")), now.replace("/", ".")
+            text = re.sub(rf"(?m)(^\s*from ){module}(?= import )", rf"\g<1>{moved}", text)
+            if re.search(rf"(?m)^\s*import {module}\b", text):
+                uses = rf"(?<=import ){module}\b|(?<![\w.]){module}(?=\.\w)"
+                text = re.sub(uses, moved, text)
+        yield from workspace.put(path, tuple(text.split("\n")))
 
 
 def _follow_file(old: str, new: str, workspace: Workspace) -> Steps[None]:
@@ -56,7 +82,6 @@ def _follow_file(old: str, new: str, workspace: Workspace) -> Steps[None]:
                 text = re.sub(rf"(?m)(^\s*(?:from \S+ )?import .*){word}", rf"\g<1>{now}", text)
                 text = re.sub(rf"{word}(?=\.\w)", now, text)
             text = re.sub(rf"(?m)(^\s*from [\w.]*){word}", rf"\g<1>{now}", text)
-            text = re.sub(rf"""(?<=\./){word}(?=["'])""", now, text)
         yield from workspace.put(path, tuple(text.split("\n")))
 
 
