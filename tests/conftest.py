@@ -7,6 +7,7 @@ from abhed.core.settings.load import load_config
 from abhed.runtime import open_session
 from tests.support.command import Command
 from tests.support.model_server import ModelServer
+from tests.support.programs import require_process_tier
 
 settings.register_profile(
     "seeded", derandomize=True, database=None, deadline=None, suppress_health_check=HealthCheck
@@ -27,6 +28,7 @@ def home(tmp_path, monkeypatch):
 
 @pytest.fixture
 def workspace(tmp_path):
+    require_process_tier()
     folder = tmp_path / "workspace"
     folder.mkdir()
     return folder

@@ -2,6 +2,8 @@
 
 import os
 import shutil
+import subprocess
+from functools import cache
 from pathlib import Path
 
 import pytest
@@ -17,6 +19,16 @@ def require(found, what):
 
 def program(name):
     return require(shutil.which(name), name)
+
+
+@cache
+def _bubblewrap_works():
+    argv = ["bwrap", "--unshare-all", "--unshare-user", "--ro-bind", "/", "/", "--proc", "/proc"]
+    return shutil.which("bwrap") and not subprocess.run([*argv, "true"]).returncode
+
+
+def require_process_tier():
+    require(_bubblewrap_works(), "a working bubblewrap (`abhed doctor` gives the fix)")
 
 
 def node_script(path):
