@@ -103,9 +103,10 @@ def test_the_cross_encoder_gives_the_scores_on_its_model_card(folders):
 
 @pytest.mark.real_model
 def test_safetensors_and_onnx_give_the_same_vectors(folders):
-    from abhed.inference.local.hub import fetched
+    from huggingface_hub import snapshot_download
 
-    both = folders["embedding"], fetched("sentence-transformers/all-MiniLM-L6-v2", None)
+    name, files = "sentence-transformers/all-MiniLM-L6-v2", ["*.json", "model.safetensors"]
+    both = folders["embedding"], snapshot_download(name, allow_patterns=files)
     texts = ["retry the request", "long " * 999, ""]
     onnx, ours = (FolderModel(Path(folder), 1).embed(texts) for folder in both)
     assert np.allclose(onnx, ours, atol=1e-4)

@@ -14,6 +14,7 @@ from itertools import count
 import httpx2
 
 from tests.support.command import ABHED, wait_until
+from tests.support.programs import require_process_tier
 
 MODEL = "gpu:scripted"
 _names = count(1)
@@ -106,6 +107,7 @@ class Client(httpx2.Client):
 class TeamServer:
     def __init__(self, folder, model_url, settings="", config="", env=None, kind="vllm"):
         """`settings` goes in server.toml, and `config` at the end of config.toml."""
+        require_process_tier()
         self.home, self.env = folder / "server-home", env or {}
         self.workspaces, self.log = folder / "server-home-workspaces", folder / "server.log"
         self.home.mkdir()

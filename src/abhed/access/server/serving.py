@@ -127,6 +127,8 @@ async def serve(settings: ServerSettings, base: Config) -> None:
         )
         serving.add_done_callback(lambda _: stopping.set())
         gc.freeze()
+        # A full collection walks every live session, and all streams wait for it.
+        gc.set_threshold(20_000, 10, 100)
         sys.stdout.write("\n".join([*lines, ""]))
         sys.stdout.flush()
         await stopping.wait()
