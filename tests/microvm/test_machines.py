@@ -19,6 +19,17 @@ from tests.support.model_server import bash
 pytestmark = pytest.mark.usefixtures("guest")
 
 
+@pytest.fixture(autouse=True)
+def in_a_group():
+    """Most accounts are in some other group, and root in a container is in none."""
+    lacking = os.geteuid() == 0 and not os.getgroups()
+    if lacking:
+        os.setgroups([0])
+    yield
+    if lacking:
+        os.setgroups([])
+
+
 def configured(folder, deny=(), **vm):
     flags = {"sandbox": {"tier": "microvm", "vm": vm}, "permissions": {"deny": list(deny)}}
     return load_config(folder, flags)

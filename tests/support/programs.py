@@ -32,6 +32,7 @@ def require_process_tier():
 
 
 def node_script(path):
-    program("node")
+    version = subprocess.check_output([program("node"), "-p", "process.versions.node"], text=True)
+    require(tuple(map(int, version.split("."))) >= (20, 18), "Node.js 20.18 or later")
     require((NODE_MODULES / path).exists(), path)
     return str(NODE_MODULES / path)

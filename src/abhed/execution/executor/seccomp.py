@@ -100,6 +100,15 @@ def program(machine: str, *, namespaced: bool) -> bytes:
         steps += _judge(_OPENAT[column], 2, emptying, allow=False, mask=mask)
         if machine == "x86_64":
             steps += _judge(_OPEN, 1, emptying, allow=False, mask=mask)
+    return _packed(steps)
+
+
+def feigning(number: int) -> bytes:
+    """A filter under which one system call does nothing, and reports success."""
+    return _packed([(_LOAD, 0, 0, 0), *_refuse(number, 0)])
+
+
+def _packed(steps: list[_Step]) -> bytes:
     return b"".join(struct.pack("HBBI", *step) for step in [*steps, (_RETURN, 0, 0, _ALLOW)])
 
 

@@ -14,9 +14,11 @@ from abhed.core.errors import SandboxError
 from abhed.core.paths import inside
 from abhed.core.settings.sandbox import VmSettings
 from abhed.execution import bubblewrap, toolchains
+from abhed.execution.executor import seccomp
 
 SHARE, HOST, IMAGE = "/share", "/share/host", "/share/image"
 _INSTALL = "Install it: sudo apt-get install bubblewrap qemu-system-x86 busybox-static"
+_SETGROUPS = 116
 _GUESTS_OWN = ("/etc/hosts", "/etc/passwd", "/sys")
 _CACHING = {"fixed": "cache=always", "live": "cache=auto,timeout=0"}
 _QEMU = """-M microvm,acpi=on,rtc=on,memory-backend=ram -cpu max -nodefaults -no-user-config
@@ -51,9 +53,21 @@ def host_paths() -> list[str]:
     return system + [path for path in own if not inside(path, *system)]
 
 
-def file_server(tag: str, listener: int) -> list[str]:
+def groups_filter() -> int:
+    """virtiofsd exits unless it can drop the user's other groups, which a user namespace forbids.
+
+    It keeps them: they reach only what is mounted for it. Returns a pipe that holds the filter.
+    """
+    read, write = os.pipe()
+    with open(write, "wb") as pipe:
+        pipe.write(seccomp.feigning(_SETGROUPS))
+    return read
+
+
+def file_server(tag: str, listener: int, groups: int) -> list[str]:
     server = program("virtiofsd", "/usr/lib/qemu/virtiofsd")
-    words = [*jail(as_root=True), "--dir", "/run/abhed/guard", "--tmpfs", SHARE]
+    words = [*jail(as_root=True), "--seccomp", str(groups)]
+    words += ["--dir", "/run/abhed/guard", "--tmpfs", SHARE]
     if tag == "fixed":
         for path in host_paths():
             words += ["--ro-bind", path, HOST + path]

@@ -57,7 +57,8 @@ class Machine:
                 for tag in ("fixed", "live"):
                     listener, client = map(held.enter_context, _connected())
                     sockets[tag], fd = client.fileno(), listener.fileno()
-                    self._start(tag, jails.file_server(tag, fd), [fd], console)
+                    held.callback(os.close, groups := jails.groups_filter())
+                    self._start(tag, jails.file_server(tag, fd, groups), [fd, groups], console)
                 argv = jails.qemu(settings, self.guest.folder(config.home), sockets)
                 self.process = self._start("qemu", argv, [*sockets.values()], console)
             except BaseException:
